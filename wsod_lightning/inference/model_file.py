@@ -1,0 +1,69 @@
+"""The model file: a network's weights, and the description from which it is rebuilt offline."""
+
+import importlib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import nn
+
+from wsod_lightning.atomic import replacing
+from wsod_lightning.errors import WsodError
+from wsod_lightning.inference.metadata import read_header, write_header
+
+_TRUSTED = "wsod_lightning.networks."
+
+
+def save_model(network: nn.Module, path: str | Path) -> None:
+    header = write_header(network=network.spec())  # type: ignore[operator]
+    # Copies, since safetensors refuses tied or strided tensors.
+    weights = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in network.state_dict().items()}
+    with replacing(Path(path)) as draft:
+        draft.write_bytes(save(weights, header))
+
+
+def load_model(path: str | Path, allow: Collection[str] = ()) -> nn.Module:
+    """Rebuild a network on the CPU, in eval mode. `allow` holds the full names of outside classes that it may use."""
+    path = Path(path)
+    try:
+        with safe_open(path, framework="pt") as file:
+            spec = read_header(file.metadata(), path).get("network")
+            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+    except (OSError, SafetensorError) as error:
+        raise WsodError(f"Cannot read the model {path}: {error}. Give a run's model.safetensors.") from error
+    try:
+        network = _build(spec, allow)
+        if not (hasattr(network, "size") and hasattr(network, "uses_depth")):
+            raise WsodError("it does not describe a saliency network. Give a run's model.safetensors.")
+        network.load_state_dict(weights)
+    except Exception as error:  # the file chooses the constructors' arguments, so they may fail in any way
+        raise WsodError(f"Cannot rebuild the network in {path}: {error}") from error
+    return network.eval()
+
+
+def _build(spec: Any, allow: Collection[str]) -> Any:
+    # Not Hydra's instantiate, which would call any function that a stranger's file names.
+    if isinstance(spec, list):
+        return [_build(item, allow) for item in spec]
+    if not isinstance(spec, dict):
+        return spec
+    constructor = _module_class(spec["_target_"], allow) if "_target_" in spec else dict
+    return constructor(**{key: _build(value, allow) for key, value in spec.items() if key != "_target_"})
+
+
+def _module_class(name: str, allow: Collection[str]) -> type[nn.Module]:
+    refusal = WsodError(
+        f"{name} is not one of this package's networks. If you trust it, pass --allow {name} (allow=[...] in Python)."
+    )
+    allowed = name in set(allow)
+    if not (allowed or name.startswith(_TRUSTED)):  # before the import, which runs code
+        raise refusal
+    module, _, attribute = name.rpartition(".")
+    found = getattr(importlib.import_module(module), attribute)
+    if not (isinstance(found, type) and issubclass(found, nn.Module)):
+        raise WsodError(f"{name} is not a torch.nn.Module class, and nothing else is built from a model file.")
+    if not (allowed or found.__module__.startswith(_TRUSTED)):  # a trusted module also holds what it imports
+        raise refusal
+    return found
