@@ -1,0 +1,68 @@
+"""OpenAI's CLIP (Radford et al., 2021), through open_clip."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import open_clip
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from wsod_lightning.networks.layers import Normalise
+from wsod_lightning.networks.weights import fetching
+
+
+def load_clip(name: str, pretrained: str | None) -> Any:
+    """A frozen model in eval mode. Its weights are random only when `pretrained` is None."""
+    with fetching(f"CLIP {name} ({pretrained})"):
+        clip = open_clip.create_model(name, pretrained, require_pretrained=pretrained is not None)
+    return clip.requires_grad_(False).eval()
+
+
+def clip_normalise() -> Normalise:
+    return Normalise(open_clip.OPENAI_DATASET_MEAN, open_clip.OPENAI_DATASET_STD)
+
+
+def tokenise(texts: Sequence[str], limit: int) -> list[list[int]]:
+    """Each text's tokens between its start and end tokens, `limit` at most in all."""
+    rows = open_clip.tokenize(list(texts), context_length=limit)
+    return [row[: int(row.argmax()) + 1].tolist() for row in rows]  # the end token has the highest id
+
+
+def encode_endings(clip: Any, prefix: Tensor, endings: Sequence[Sequence[int]], chunk: int = 64) -> Tensor:
+    """Text features [K, C] of the prompts that begin with the embeddings `prefix` and go on with each list of tokens.
+
+    The tower is causal, so the prefix is the same in every prompt. It is run once, with the endings packed behind it
+    in one sequence and masked from each other, which gives the padded prompts' result for a small part of the work.
+    """
+    features, shared = [], len(prefix)
+    for start in range(0, len(endings), chunk):
+        packed = [
+            (token, shared + offset, owner)
+            for owner, ending in enumerate(endings[start : start + chunk])
+            for offset, token in enumerate(ending)
+        ]
+        tokens, positions, owners = torch.tensor([(0, at, -1) for at in range(shared)] + packed, device=prefix.device).T
+        visible = ((owners[:, None] == owners) | (owners == -1)).tril()
+        sequence = torch.cat([prefix, clip.token_embedding(tokens[shared:])]) + clip.positional_embedding[positions]
+        encoded = clip.transformer(sequence[None], attn_mask=visible)[0]
+        is_end = (owners != owners.roll(-1)) & (owners >= 0)
+        features.append(clip.ln_final(encoded[is_end]) @ clip.text_projection)
+    return torch.cat(features)
+
+
+@torch.no_grad()
+def text_features(clip: Any, prompts: Sequence[str]) -> Tensor:
+    """Unit vectors [K, C]."""
+    rows = tokenise(prompts, clip.context_length)
+    shared = 1
+    while all(len(row) > shared + 1 and row[shared] == rows[0][shared] for row in rows):
+        shared += 1
+    prefix = clip.token_embedding.weight[rows[0][:shared]]
+    return F.normalize(encode_endings(clip, prefix, [row[shared:] for row in rows]), dim=-1)
+
+
+@torch.no_grad()
+def image_features(clip: Any, images: Tensor) -> Tensor:
+    """Unit vectors [B, C] of images in [0, 1]."""
+    return clip.encode_image(clip_normalise().to(images.device)(images), normalize=True)

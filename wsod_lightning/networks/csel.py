@@ -1,0 +1,107 @@
+"""CSEL, Eq. 1-10 (Zhang et al., 2024): CLIP with a classification head and a segmentation head."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from wsod_lightning.networks.clip import clip_normalise
+from wsod_lightning.networks.layers import FusionStart, conv_block, input_fusion, resized
+from wsod_lightning.networks.prompts import ContextDecoder, LearnedPrompts
+
+
+class CselOutput(NamedTuple):
+    class_similarity: Tensor  # csv, Eq. 7: cosines [B, K]
+    matching_logits: Tensor  # sm, Eq. 9, before the sigmoid
+    category_logits: Tensor  # cm, Eq. 10, before the sigmoid
+
+
+def attention_pool(pool: Any, last_stage: Tensor) -> Tensor:
+    """Eq. 3 and 4: the global token, then the dense ones, [B, 1 + H·W, C]. CLIP's own pool keeps only the first."""
+    tokens = last_stage.flatten(2).transpose(1, 2)
+    tokens = torch.cat([tokens.mean(1, keepdim=True), tokens], 1)
+    global_position, positions = pool.positional_embedding[:1], pool.positional_embedding[1:]
+    side = round(len(positions) ** 0.5)
+    positions = resized(positions.T.reshape(1, -1, side, side), last_stage.shape[-2:])[0].flatten(1).T
+    tokens = tokens + torch.cat([global_position, positions])
+    query, key, value = (
+        project(tokens).unflatten(2, (pool.num_heads, -1)).transpose(1, 2)
+        for project in (pool.q_proj, pool.k_proj, pool.v_proj)
+    )
+    return pool.c_proj(F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2))
+
+
+class CategoryDecoder(nn.Module):
+    """Eq. 10: three steps that each deconvolve, halve the width and join the next finer stage."""
+
+    def __init__(self, channels: Sequence[int], categories: int, width: int) -> None:
+        super().__init__()
+        widths = [width // 2, width // 4, width // 8]
+        self.entry = conv_block(channels[-1] + categories, width, 1)
+        self.deconvolutions = nn.ModuleList(nn.ConvTranspose2d(2 * out, out, 2, stride=2) for out in widths)
+        self.skips = nn.ModuleList(conv_block(*pair, 1) for pair in zip(channels[-2::-1], widths, strict=True))
+        self.merges = nn.ModuleList(conv_block(2 * out, out) for out in widths)
+        self.head = nn.Conv2d(widths[-1], 1, 1)
+
+    def forward(self, stages: Sequence[Tensor], score: Tensor) -> Tensor:
+        decoded = self.entry(torch.cat([stages[-1], score], 1))
+        for step, stage in enumerate(stages[-2::-1]):
+            enlarged = resized(self.deconvolutions[step](decoded), stage.shape[-2:])
+            decoded = self.merges[step](torch.cat([enlarged, self.skips[step](stage)], 1))
+        return self.head(decoded)
+
+
+class Csel(nn.Module):
+    """Takes inputs [B, 3 or 4, H, W] in [0, 1], and works on them at `size`. `clip` has a ResNet image tower."""
+
+    def __init__(
+        self,
+        clip: Any,
+        categories: Sequence[str],
+        size: int,
+        uses_depth: bool,
+        fusion: FusionStart = "random",
+        context_tokens: int = 8,
+        decoder_width: int = 256,
+    ) -> None:
+        super().__init__()
+        if not hasattr(clip.visual, "attnpool"):
+            raise ValueError("CSEL needs a CLIP with a ResNet image tower, such as RN50-quickgelu")
+        self.size = size
+        self.clip = clip.requires_grad_(False)
+        self.clip.visual.requires_grad_(True)
+        self.normalise = clip_normalise()
+        self.fusion = input_fusion(fusion) if uses_depth else nn.Identity()
+        self.prompts = LearnedPrompts(clip, categories, context_tokens)
+        self.context_decoder = ContextDecoder(clip.visual.output_dim)
+        self.matching_head = nn.Conv2d(len(categories), 1, 1)
+        last = clip.visual.attnpool.k_proj.in_features
+        self.decoder = CategoryDecoder([last // 8, last // 4, last // 2, last], len(categories), decoder_width)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.clip.eval()  # small batches would spoil the BatchNorm statistics that zero-shot classification rests on
+        return self
+
+    def text_features(self) -> Tensor:
+        """Eq. 5. It is the same for all images, so a caller with many batches computes it once."""
+        return self.prompts(self.clip)
+
+    def forward(self, inputs: Tensor, text: Tensor | None = None) -> CselOutput:
+        stages, similarity = self._match(self.normalise(inputs), self.text_features() if text is None else text)
+        score = similarity[:, 1:].transpose(1, 2).unflatten(2, stages[-1].shape[-2:])  # [B, K, H4, W4]
+        return CselOutput(similarity[:, 0], self.matching_head(score), self.decoder(stages, score))
+
+    def classify_masked(self, inputs: Tensor, mask: Tensor, text: Tensor) -> Tensor:
+        """Eq. 15-19: the cosines [B, K] of what a smoothed mask leaves visible."""
+        return self._match(self.normalise(inputs) * mask, text)[1][:, 0]
+
+    def _match(self, normalised: Tensor, text: Tensor) -> tuple[list[Tensor], Tensor]:
+        images = self.fusion(resized(normalised, (self.size, self.size), antialias=True))  # Eq. 1
+        visual = self.clip.visual
+        stages = visual.forward_intermediates(images, 4, intermediates_only=True)["image_intermediates"]  # Eq. 2
+        tokens = attention_pool(visual.attnpool, stages[-1])
+        text = self.context_decoder(text, tokens)
+        return stages, F.normalize(tokens, dim=-1) @ F.normalize(text, dim=-1).transpose(1, 2)  # Eq. 7, 8
