@@ -1,0 +1,87 @@
+"""Files by name: listing a folder, and pairing one folder's files with another's."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+
+from wsod_lightning.data.images import IMAGE_SUFFIXES
+from wsod_lightning.errors import WsodError
+
+DEPTH_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
+# Listed with the rest, so that each is reported when it is read and the others can still be processed.
+UNREADABLE_SUFFIXES = frozenset(
+    {".arw", ".avif", ".cr2", ".cr3", ".dng", ".exr", ".heic", ".heif", ".jp2", ".jxl", ".nef", ".orf", ".raf", ".rw2"}
+)
+
+_SYSTEM_FOLDERS = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
+_DEPTH_MARK = "_depth"
+
+
+def list_files(folder: str | Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> dict[str, Path]:
+    """The pictures at any level below `folder`, sorted by name: the path below it, without the extension."""
+    folder = Path(folder)
+    found = defaultdict(list)
+    for path in walk(folder, suffixes):
+        found[path.relative_to(folder).with_suffix("").as_posix()].append(path)
+    if not found:
+        raise WsodError(f"{folder} holds no images. Give a folder of {', '.join(sorted(suffixes))} files.")
+    return _one_each(dict(sorted(found.items())), folder)
+
+
+def pair_depth(names: Iterable[str], depth_folder: str | Path) -> dict[str, Path]:
+    """Each image's depth map: the file of the same name, with or without `_Depth` at its end."""
+    folder = Path(depth_folder)
+    found: dict[str, list[Path]] = {name: [] for name in names}
+    for name, path in list_files(folder, DEPTH_SUFFIXES).items():
+        if name not in found and name.lower().endswith(_DEPTH_MARK):
+            name = name[: -len(_DEPTH_MARK)]
+        if name in found:
+            found[name].append(path)
+    return require(found, _one_each(found, folder), "depth map", folder)
+
+
+def require(names: Iterable[str], files: Mapping[str, Path], what: str, folder: Path) -> dict[str, Path]:
+    """The file of each name, or one error for all that have none. `what` is a singular noun, such as "mask"."""
+    names = list(names)
+    if missing := [name for name in names if name not in files]:
+        raise WsodError(
+            f"{folder} has no {what} for {len(missing)} of {len(names)} images: {first_few(missing)}. "
+            "Add the missing files, each named as its image."
+        )
+    return {name: files[name] for name in names}
+
+
+def first_few(items: Iterable[object], limit: int = 5) -> str:
+    texts = [str(item) for item in items]
+    return ", ".join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")
+
+
+def entries(folder: Path) -> list[os.DirEntry[str]]:
+    """What lies directly in `folder`, but for hidden and system files."""
+    try:
+        with os.scandir(folder) as scan:
+            shown = [entry for entry in scan if entry.name[0] != "." and entry.name.lower() not in _SYSTEM_FOLDERS]
+    except OSError as error:
+        raise WsodError(f"Cannot open the folder {folder}: {error.strerror}. Check the path.") from error
+    return sorted(shown, key=lambda entry: entry.name)
+
+
+def walk(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Follows links to folders, except those that lead back to one `above`."""
+    real = Path(os.path.realpath(folder))
+    if real in above:
+        return
+    for entry in entries(folder):
+        path = folder / entry.name
+        if path.is_dir():
+            yield from walk(path, suffixes, (*above, real))
+        elif path.suffix.lower() in suffixes or path.suffix.lower() in UNREADABLE_SUFFIXES:
+            yield path
+
+
+def _one_each(found: Mapping[str, list[Path]], folder: Path) -> dict[str, Path]:
+    if clashes := [paths for paths in found.values() if len(paths) > 1]:
+        listed = first_few(" and ".join(path.relative_to(folder).as_posix() for path in paths) for paths in clashes)
+        raise WsodError(f"{folder} has more than one file for the same image: {listed}. Keep one, or rename the rest.")
+    return {name: paths[0] for name, paths in found.items() if paths}

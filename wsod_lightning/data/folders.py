@@ -1,0 +1,117 @@
+"""Where a dataset keeps its photos, depth, masks and labels."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from wsod_lightning.data.files import DEPTH_SUFFIXES, entries, first_few, list_files, pair_depth, require, walk
+from wsod_lightning.data.images import IMAGE_SUFFIXES
+from wsod_lightning.errors import WsodError
+
+__all__ = [
+    "DEPTH_SUFFIXES",
+    "IMAGE_SUFFIXES",
+    "Sample",
+    "depth_folder",
+    "find_masks",
+    "find_samples",
+    "find_table",
+    "image_folder",
+    "list_files",
+    "pair_depth",
+    "require",
+]
+
+_PHOTOS = {"rgb", "images", "train_images", "test_images", "duts-tr-image", "duts-te-image"}
+_DEPTH = {"depth", "depths", "train_depth", "test_depth"}
+_MASKS = {"gt", "masks", "train_masks", "test_masks", "duts-tr-mask", "duts-te-mask", "ground_truth_mask"}
+_INITIAL = {"initial", "fake_mask"}
+_NOT_PHOTOS = _DEPTH | _MASKS | _INITIAL
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One image's files. There is no field for a human mask, so none can leak into training."""
+
+    name: str
+    image: Path
+    depth: Path | None = None
+    initial: Path | None = None
+
+
+def find_samples(folder: str | Path, *, depth: bool) -> list[Sample]:
+    folder = Path(folder)
+    images = list_files(image_folder(folder))
+    depths: dict[str, Path] = {}
+    initials: dict[str, Path] = {}
+    if depth:
+        if not (maps := depth_folder(folder)):
+            raise WsodError(f"{folder} has no depth/ folder. Add one beside RGB/, or use a model that needs no depth.")
+        depths = pair_depth(images, maps)
+    if labels := _child(folder, _INITIAL):
+        initials = require(images, list_files(labels), "initial label", labels)
+    return [Sample(name, path, depths.get(name), initials.get(name)) for name, path in images.items()]
+
+
+def image_folder(folder: str | Path) -> Path:
+    """A dataset's folder of photos, or `folder` itself if it is a plain folder of them."""
+    folder = Path(folder)
+    photos = _child(folder, _PHOTOS)
+    if photos is None:
+        _refuse_parts_below(folder, _NOT_PHOTOS)
+        return folder
+    is_dataset = _children(folder, _NOT_PHOTOS) or find_table(folder)
+    if not is_dataset and (stray := next((path for path in walk(folder) if not path.is_relative_to(photos)), None)):
+        raise WsodError(
+            f"{folder} has pictures both in {photos.name}/ and outside it, such as {stray.relative_to(folder)}. "
+            f"Give {photos} to use that folder alone, or rename it to use them all."
+        )
+    return photos
+
+
+def depth_folder(folder: str | Path) -> Path | None:
+    return _child(Path(folder), _DEPTH)
+
+
+def find_masks(folder: str | Path) -> dict[str, Path]:
+    """The human masks of a dataset, or of a plain folder of masks."""
+    folder = Path(folder)
+    if masks := _child(folder, _MASKS):
+        return list_files(masks)
+    if _children(folder, _PHOTOS | _NOT_PHOTOS):
+        raise WsodError(f"{folder} is a dataset without masks. Put them in {folder / 'GT'}.")
+    _refuse_parts_below(folder, _PHOTOS | _NOT_PHOTOS)
+    return list_files(folder)
+
+
+def find_table(folder: str | Path) -> Path | None:
+    folder = Path(folder)
+    if table := _child(folder, {"labels.csv"}):
+        return table
+    captions = _child(folder, {"caption"})
+    return _child(captions, {"caps.csv"}) if captions else None
+
+
+def _children(folder: Path, names: Collection[str]) -> list[Path]:
+    return [folder / entry.name for entry in entries(folder) if entry.name.lower() in names]
+
+
+def _child(folder: Path, names: Collection[str]) -> Path | None:
+    found = _children(folder, names)
+    if len(found) > 1:
+        raise WsodError(
+            f"{folder} holds {' and '.join(path.name for path in found)}, and only one of them can be used. "
+            "Give each dataset a folder of its own."
+        )
+    return found[0] if found else None
+
+
+def _refuse_parts_below(folder: Path, names: Collection[str]) -> None:
+    """Stop a folder of datasets, or a dataset in an unknown layout, from passing for a plain folder."""
+    subfolders = {parent for path in walk(folder) for parent in path.relative_to(folder).parents}
+    if parts := [f"{subfolder.as_posix()}/" for subfolder in subfolders if subfolder.name.lower() in names]:
+        raise WsodError(
+            f"{folder} is neither one dataset nor a plain folder of pictures: it holds {first_few(sorted(parts))}. "
+            "Give a folder with RGB/ directly in it, or one with nothing but pictures of one kind. "
+            "If that is the name of a category, rename its folder."
+        )

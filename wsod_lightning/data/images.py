@@ -1,0 +1,187 @@
+"""Photos, masks and maps, from the forms that users have to 8-bit arrays."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from wsod_lightning.atomic import replacing
+from wsod_lightning.errors import WsodError
+
+ImageSource = str | Path | Image.Image | np.ndarray
+
+MAX_PIXELS = 80_000_000  # above a phone's 50 or 64 megapixels, below Pillow's own limit
+IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+_UPRIGHT = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def read_image(source: ImageSource) -> np.ndarray:
+    """uint8 [H, W, 3] as a viewer shows the photo: upright, and white where it is transparent."""
+    colour, alpha = split_alpha(_eight_bit(read_pixels(source), source))
+    if colour.ndim == 2:
+        colour = np.dstack([colour] * 3)
+    if alpha is not None and alpha.min() < 255:
+        white = Image.new("RGB", alpha.shape[::-1], "white")
+        colour = np.array(Image.composite(Image.fromarray(colour), white, Image.fromarray(alpha)))
+    return np.require(colour, requirements="CW")  # the CRF and torch want it contiguous and writable
+
+
+def read_mask(path: str | Path) -> np.ndarray:
+    """A human mask, uint8 [H, W] with the object at 255. Soft edges are kept."""
+    mask = _read_grey(path)
+    return mask * 255 if mask.max() == 1 else mask
+
+
+def read_map(path: str | Path) -> np.ndarray:
+    """A predicted or initial map, uint8 [H, W]."""
+    grey = _read_grey(path)
+    # Scoring stretches every map that is not constant, so this changes no score.
+    return grey * 255 if grey.max() == 1 and grey.min() == 0 else grey
+
+
+def write_map(path: str | Path, array: np.ndarray) -> None:
+    with replacing(Path(path)) as draft:
+        Image.fromarray(array).save(draft, "PNG", compress_level=1)
+
+
+def image_size(path: str | Path) -> tuple[int, int]:
+    """(height, width) of the upright picture, without decoding it."""
+    with _opened(path) as picture:
+        width, height = picture.size
+        return (width, height) if _orientation(picture) in (5, 6, 7, 8) else (height, width)
+
+
+def read_pixels(source: ImageSource) -> np.ndarray:
+    """Upright values in their own type: [H, W], or [H, W, C] for grey and alpha, RGB or RGBA."""
+    if isinstance(source, np.ndarray):
+        return _checked(source)
+    with _opened(source) as picture:
+        if turn := _UPRIGHT.get(_orientation(picture)):
+            picture = picture.transpose(turn)
+        if not picture.mode.startswith(("I", "F")):  # Pillow's conversions would clip these to 8 bits
+            mode = "RGBA" if picture.has_transparency_data else "L" if picture.mode in ("1", "L") else "RGB"
+            picture = picture if picture.mode == mode else picture.convert(mode)
+        return np.array(picture)
+
+
+def split_alpha(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Grey [H, W] or RGB [H, W, 3], and the alpha channel if there is one."""
+    if pixels.ndim == 2:
+        return pixels, None
+    channels = pixels.shape[2]
+    return pixels[..., 0] if channels < 3 else pixels[..., :3], pixels[..., -1] if channels in (2, 4) else None
+
+
+def is_coloured(rgb: np.ndarray, white: float = 255) -> bool:
+    """Whether the channels differ by more than lossy compression makes them."""
+    channels = np.ascontiguousarray(np.moveaxis(rgb, 2, 0))
+    return bool(np.mean(np.ptp(channels, axis=0) > white / 16) > 1e-3)
+
+
+def check_size(height: int, width: int, source: ImageSource) -> None:
+    if height * width > MAX_PIXELS:
+        raise _too_large(source)
+    if height * width == 0:
+        raise WsodError(f"Cannot use {describe(source)}: it has no pixels.")
+
+
+def describe(source: ImageSource) -> str:
+    if isinstance(source, np.ndarray):
+        return f"the {source.dtype} array of shape {source.shape}"
+    if isinstance(source, Image.Image):
+        return str(getattr(source, "filename", "") or "the PIL image")
+    return str(source)
+
+
+@contextmanager
+def reading(source: ImageSource) -> Iterator[None]:
+    """Turn a decoder's failure into a message that names the file."""
+    try:
+        yield
+    except (WsodError, MemoryError):
+        raise
+    except Image.DecompressionBombError as error:
+        raise _too_large(source) from error
+    except UnidentifiedImageError as error:
+        raise WsodError(
+            f"Cannot read {describe(source)}: it is damaged, or not a JPEG, PNG, BMP, TIFF or WebP picture. "
+            "Convert it to one of these, or remove it."
+        ) from error
+    except Exception as error:  # decoders raise anything from SyntaxError to struct.error on a damaged file
+        reason = getattr(error, "strerror", None) or error
+        raise WsodError(f"Cannot read {describe(source)}: {reason}. Replace it with a good copy.") from error
+
+
+@contextmanager
+def _opened(source: str | Path | Image.Image) -> Iterator[Image.Image]:
+    with reading(source):
+        if isinstance(source, Image.Image):
+            check_size(source.height, source.width, source)
+            yield source
+            return
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):  # refused just below
+            picture = Image.open(source, formats=_FORMATS)
+        with picture:
+            check_size(picture.height, picture.width, source)
+            yield picture
+
+
+def _too_large(source: ImageSource) -> WsodError:
+    return WsodError(f"Cannot use {describe(source)}: the limit is {MAX_PIXELS // 10**6} megapixels. Scale it down.")
+
+
+def _orientation(picture: Image.Image) -> int:
+    if picture.format == "TIFF":  # Pillow turns these itself
+        return 1
+    # The base class reads the header alone; PNG's override decodes the whole picture.
+    return Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
+
+
+def _checked(array: np.ndarray) -> np.ndarray:
+    if array.dtype.kind not in "buif" or not (array.ndim == 2 or array.ndim == 3 and 1 <= array.shape[2] <= 4):
+        raise WsodError(f"Cannot use {describe(array)}. Give numbers as [height, width] or [height, width, channels].")
+    check_size(array.shape[0], array.shape[1], array)
+    return array
+
+
+def _eight_bit(pixels: np.ndarray, source: ImageSource) -> np.ndarray:
+    if pixels.dtype == np.uint8:
+        return pixels
+    low, high = pixels.min(), pixels.max()
+    # Wider integers that fit in a byte are 8-bit values in a larger type.
+    white = 1 if pixels.dtype.kind in "bf" else 255 if high <= 255 else 65535
+    if not -1e-3 <= low <= high <= white + 1e-3:
+        raise WsodError(
+            f"Cannot use {describe(source)}: its values run from {low} to {high}. "
+            "Give 8-bit or 16-bit integers, or floats from 0 to 1."
+        )
+    return np.rint(pixels * np.float32(255 / white)).astype(np.uint8)
+
+
+def _read_grey(path: str | Path) -> np.ndarray:
+    colour, alpha = split_alpha(_eight_bit(read_pixels(path), path))
+    if alpha is not None and alpha.min() < 128:
+        return alpha.copy()
+    if colour.ndim == 2:
+        return colour
+    if not is_coloured(colour):
+        return np.array(Image.fromarray(colour).convert("L"))
+    # Annotation tools paint objects in a colour on black, and its luminance would pass for background.
+    brightness = colour.max(axis=2)
+    painted, black = brightness > brightness.max() / 2, brightness < 16
+    if not black.any() or np.mean(painted | black) < 0.95:
+        raise WsodError(f"{path} is a colour picture, not a mask or a map. Give the object in white on black.")
+    return painted.astype(np.uint8) * 255

@@ -1,0 +1,138 @@
+"""Label tables: one category for each image."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from wsod_lightning.atomic import replacing
+from wsod_lightning.data.files import UNREADABLE_SUFFIXES, first_few
+from wsod_lightning.data.images import IMAGE_SUFFIXES
+from wsod_lightning.errors import WsodError
+
+# In order of preference. CapS has both `Semantic` and a coarser `Category`.
+_IMAGE_COLUMNS = ("image", "filename", "file")
+_CATEGORY_COLUMNS = ("semantic", "category", "label", "class")
+# A spreadsheet runs a cell that starts like this, unless an apostrophe goes first.
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
+
+
+class Label(NamedTuple):
+    image: str
+    category: str
+    confidence: float | None
+    source: str
+
+
+def read_labels(table: str | Path, names: Sequence[str]) -> dict[str, str]:
+    """The category of each of `names`, in lower case with single spaces. Rows for other images are ignored."""
+    table = Path(table)
+    images_called = _matcher(names)
+    found: dict[str, dict[str, int]] = {name: {} for name in names}  # name -> category -> line
+    vague = []
+    for line, image, category in _rows(table):
+        matches = images_called(image)
+        if len(matches) > 1:
+            vague.append(f"{image} on line {line} (fits {first_few(matches, 2)})")
+        elif matches and category:
+            found[matches[0]].setdefault(_fold(category), line)
+    missing = [name for name, categories in found.items() if not categories]
+    conflicts = [
+        f"{name} ({', '.join(f'{category!r} on line {line}' for category, line in categories.items())})"
+        for name, categories in found.items()
+        if len(categories) > 1
+    ]
+    problems = [
+        f"{table} has {problem}: {first_few(cases)}. {remedy}."
+        for cases, problem, remedy in [
+            (vague, "rows that fit several images", "Write each image's exact path below the image folder"),
+            (conflicts, "different labels for one image", "Keep one row for each image"),
+            (missing, f"no label for {len(missing)} of {len(found)} images", "Add a row with a category for each"),
+        ]
+        if cases
+    ]
+    if problems:
+        raise WsodError("\n".join(problems))
+    return {name: next(iter(categories)) for name, categories in found.items()}
+
+
+def write_labels(path: str | Path, rows: Iterable[Label]) -> None:
+    # Without the BOM, Excel shows accented names garbled.
+    with replacing(Path(path)) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(Label._fields)
+        for row in rows:
+            confidence = "" if row.confidence is None else f"{row.confidence:.4f}"
+            writer.writerow([_escape(row.image), _escape(row.category), confidence, _escape(row.source)])
+
+
+def _rows(table: Path) -> Iterator[tuple[int, str, str]]:
+    """(line, image, category) for each row below the header."""
+    text = _read_text(table)
+    for delimiter in ",;\t":
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        try:
+            header = next((cells for row in reader if _columns(cells := [_fold(cell) for cell in row])), None)
+            if header is None or (columns := _columns(header)) is None:
+                continue
+            for row in reader:
+                if any(cell.strip() for cell in row[len(header) :]):
+                    raise csv.Error(f"more cells than the header has, so a {delimiter!r} may be part of a name")
+                image, category = (_unescape(row[column].strip()) if column < len(row) else "" for column in columns)
+                yield reader.line_num, image, category
+            return
+        except csv.Error as error:
+            raise WsodError(f"{table}, line {reader.line_num}: {error}. Check that cell's quotes.") from error
+    raise WsodError(f"{table} has no header row. Put `image,category` above the labels.")
+
+
+def _read_text(table: Path) -> str:
+    codec, encoding = ("gbk", "GBK") if table.name.lower() == "caps.csv" else ("utf-8-sig", "UTF-8")
+    try:
+        return table.read_text(codec)
+    except UnicodeDecodeError as error:
+        raise WsodError(f"{table} is not {encoding} text. Save it as CSV in the {encoding} encoding.") from error
+    except OSError as error:
+        raise WsodError(f"Cannot read {table}: {error.strerror}. Check the path, or run `wsod label`.") from error
+
+
+def _columns(header: list[str]) -> tuple[int, int] | None:
+    image, category = ([header.index(c) for c in known if c in header] for known in (_IMAGE_COLUMNS, _CATEGORY_COLUMNS))
+    return (image[0], category[0]) if image and category else None
+
+
+def _matcher(names: Sequence[str]) -> Callable[[str], list[str]]:
+    """A look-up from a cell to the images that it may mean, which tries the strictest reading first."""
+    exact = set(names)
+    by_path, by_file_name = defaultdict(list), defaultdict(list)
+    for name in sorted(exact):
+        by_path[_fold(name)].append(name)
+        by_file_name[_fold(name.rpartition("/")[2])].append(name)
+
+    def images_called(cell: str) -> list[str]:
+        path = cell.replace("\\", "/").removeprefix("./")
+        stem, dot, extension = path.rpartition(".")
+        if dot + extension.lower() not in IMAGE_SUFFIXES | UNREADABLE_SUFFIXES:
+            stem = path
+        if strict := [spelling for spelling in (cell, path, stem) if spelling in exact]:
+            return strict[:1]
+        loose = (index.get(_fold(spelling)) for index in (by_path, by_file_name) for spelling in (path, stem))
+        return next(filter(None, loose), [])
+
+    return images_called
+
+
+def _fold(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).lower().split())
+
+
+def _escape(text: str) -> str:
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def _unescape(cell: str) -> str:
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
