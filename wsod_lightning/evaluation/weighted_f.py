@@ -34,27 +34,38 @@ def weighted_f_measure(prediction: np.ndarray, truth: np.ndarray) -> float:
 
     left, top, width, height = cv2.boundingRect(truth)
     near = np.s_[max(top - _RADIUS, 0) : top + height + _RADIUS, max(left - _RADIUS, 0) : left + width + _RADIUS]
-    hits = area - _misses(1 - prediction[near], truth[near], distance[near])
+    hits = _hits(prediction[near], truth[near], distance[near])
 
-    # A false alarm counts up to double, the further it is from the object. The cap keeps clear of slow denormals.
-    weights = 2 - np.exp(np.minimum(distance, 200) * np.float32(np.log(0.5) / _HALVING_DISTANCE))
-    false_alarms = cv2.mean(prediction * weights, background)[0] * (truth.size - area)
+    # A false alarm counts up to double, the further it is from the object. In place: allocation would cost the most.
+    discount = np.minimum(distance, 200, out=distance)  # keeps clear of slow denormals
+    discount *= np.float32(np.log(0.5) / _HALVING_DISTANCE)
+    np.exp(discount, out=discount)
+    discount *= prediction
+    false_alarms = 2 * _sum(prediction, background) - _sum(discount, background)
     return 2 * hits / (hits + false_alarms + area)
 
 
-def _misses(error: np.ndarray, truth: np.ndarray, distance: np.ndarray) -> float:
-    """The foreground's total error, where a pixel is forgiven down to the mean error around it."""
+def _hits(prediction: np.ndarray, truth: np.ndarray, distance: np.ndarray) -> float:
+    """The prediction summed over the foreground, where a pixel's error is forgiven down to the mean error around it."""
     # Background pixels stand in with the error of their nearest foreground pixel. The Gaussian sees only a thin rim of
     # them, and searching for that rim alone is what makes this faster than a full feature transform.
-    error, truth, distance = (
-        cv2.copyMakeBorder(array, *[_REACH] * 4, cv2.BORDER_CONSTANT, value=[0]) for array in (error, truth, distance)
-    )
+    prediction, truth, distance = _pad(prediction, 1), _pad(truth, 0), _pad(distance, 0)
     window = np.ones((2 * _RADIUS + 1,) * 2, np.uint8)
     rim = np.flatnonzero((cv2.dilate(truth, window) > 0) & (distance > 0))
-    steps = _OFFSETS @ (truth.shape[1], 1)
-    candidates = rim[:, None] + steps[np.rint(distance.take(rim) ** 2).astype(np.intp)]
-    nearest = candidates[np.arange(len(rim)), truth.take(candidates).argmax(axis=1)]
-    error.put(rim, error.take(nearest))
+    squared = np.rint(distance.take(rim) ** 2).astype(np.intp)
+    for steps in (_OFFSETS @ (truth.shape[1], 1)).T:
+        candidates = rim + steps[squared]
+        found = truth.take(candidates) > 0
+        prediction.put(rim[found], prediction.take(candidates[found]))
+        rim, squared = rim[~found], squared[~found]
 
-    spread = cv2.sepFilter2D(error, -1, _GAUSSIAN, _GAUSSIAN, borderType=cv2.BORDER_CONSTANT)
-    return cv2.mean(np.minimum(error, spread), truth)[0] * cv2.countNonZero(truth)
+    spread = cv2.sepFilter2D(prediction, -1, _GAUSSIAN, _GAUSSIAN)
+    return _sum(np.maximum(prediction, spread, out=spread), truth)
+
+
+def _pad(array: np.ndarray, value: int) -> np.ndarray:
+    return cv2.copyMakeBorder(array, _REACH, _REACH, _REACH, _REACH, cv2.BORDER_CONSTANT, value=[value])
+
+
+def _sum(array: np.ndarray, where: np.ndarray) -> float:
+    return cv2.mean(array, where)[0] * cv2.countNonZero(where)

@@ -1,0 +1,117 @@
+"""`wsod export`: a model file to ONNX, checked against PyTorch before it is kept."""
+
+import logging
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnxruntime.quantization import QuantType, quantize_dynamic
+from scipy.special import expit
+
+from wsod_lightning.atomic import replacing
+from wsod_lightning.errors import WsodError
+from wsod_lightning.inference.metadata import write_header
+from wsod_lightning.inference.onnx_runtime import INPUT, OUTPUT, OnnxRuntime
+from wsod_lightning.inference.torch_runtime import TorchRuntime
+
+# The largest mean difference from PyTorch's maps that an export may show.
+FLOAT_TOLERANCE = 1e-4
+INT8_TOLERANCE = 0.03
+
+
+def export(model: Path, out: Path, *, int8: bool = False, allow: Collection[str] = ()) -> float:
+    """Write `out`, and return the mean absolute difference between its maps and PyTorch's."""
+    if out.suffix.lower() != ".onnx":
+        raise WsodError(f"{out} does not end in .onnx, by which `wsod predict` knows an export. Choose another --out.")
+    original = TorchRuntime(model, "cpu", allow)
+    probes = _probes(original.size, original.uses_depth)
+    with replacing(out) as draft, _quiet():
+        graph = _trace(original.network, probes, model)
+        onnx.helper.set_model_props(graph, write_header(int8=int8, **_processing(original.size, original.uses_depth)))
+        if int8:
+            _quantise(graph, draft, model)
+        else:
+            onnx.save(graph, draft, format="protobuf")
+
+        difference = float(np.abs(expit(OnnxRuntime(draft, "cpu")(probes)) - expit(original(probes))).mean())
+        tolerance = INT8_TOLERANCE if int8 else FLOAT_TOLERANCE
+        if not difference <= tolerance:  # NaN fails too
+            raise WsodError(
+                f"The export of {model} differs from PyTorch by {difference:.2g} on average, more than {tolerance}, "
+                f"so {out} was not written. {'Export without --int8.' if int8 else 'Use the .safetensors file.'}"
+            )
+    return difference
+
+
+def _trace(network: torch.nn.Module, probes: np.ndarray, model: Path) -> onnx.ModelProto:
+    try:
+        program = torch.onnx.export(
+            network,
+            (torch.from_numpy(probes),),
+            input_names=[INPUT],
+            output_names=[OUTPUT],
+            dynamic_shapes=({0: "batch"},),
+            dynamo=True,
+            verbose=False,
+        )
+    except torch.onnx.OnnxExporterError as error:
+        reason = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise WsodError(f"PyTorch cannot export {model}; use the .safetensors file. ({reason})") from error
+    assert program is not None
+    graph = program.model_proto
+    for node in graph.graph.node:
+        del node.metadata_props[:]  # stack traces, with this computer's paths in them
+    return graph
+
+
+def _quantise(graph: onnx.ModelProto, out: Path, model: Path) -> None:
+    del graph.graph.value_info[:]  # the quantiser transposes some weights, then trips over their recorded shapes
+    # Convolutions stay in float, where they run faster. The weights get 7 bits, because without VNNI x86 adds pairs of
+    # products in 16 bits, and those of 8-bit weights saturate.
+    quantize_dynamic(
+        graph, out, op_types_to_quantize=["MatMul"], weight_type=QuantType.QInt8, per_channel=True, reduce_range=True
+    )
+    if all(node.op_type != "MatMulInteger" for node in onnx.load(out, format="protobuf").graph.node):
+        raise WsodError(f"{model} has no linear layers, which are all that --int8 quantises. Export without it.")
+
+
+def _processing(size: int, uses_depth: bool) -> dict[str, dict[str, object]]:
+    """What a program other than `wsod predict` must do before and after the graph."""
+    return {
+        "preprocessing": {
+            "size": size,
+            "channels": ["red", "green", "blue", "depth"][: 3 + uses_depth],
+            "resize": "to size x size, ignoring the aspect ratio: by area when shrinking, otherwise bilinear",
+            "range": "float32 in [0, 1]; the graph applies the backbone's mean and deviation itself",
+            **({"depth": "as wsod_lightning.data.depth.read_depth gives it"} if uses_depth else {}),
+        },
+        "postprocessing": {"resize": "the logits, bilinear, to the photo's size", "activation": "sigmoid"},
+    }
+
+
+def _probes(size: int, uses_depth: bool) -> np.ndarray:
+    """A few grainy discs on shaded ground. Unlike noise, they give a trained network something to find."""
+    random = np.random.default_rng(0)
+    rows, columns = np.mgrid[:size, :size] / size
+    scenes = []
+    for row, column in random.uniform(0.35, 0.65, (3, 2)):
+        disc = np.hypot(rows - row, columns - column) < 0.25
+        figure, ground = random.uniform(0.6, 1, (4, 1, 1)), random.uniform(0, 0.3, (4, 1, 1)) + 0.2 * rows
+        scenes.append(np.where(disc, figure, ground) + random.normal(0, 0.02, (4, size, size)))
+    return np.stack(scenes)[:, : 3 + uses_depth].clip(0, 1).astype(np.float32)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter and the quantiser give advice that is meant for programmers."""
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)

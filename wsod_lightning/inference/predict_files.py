@@ -1,0 +1,80 @@
+"""`wsod predict`: image files in, PNG files out."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Literal
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from wsod_lightning.data.images import read_image, write_map
+from wsod_lightning.data.preprocess import to_uint8
+from wsod_lightning.errors import WsodError
+from wsod_lightning.inference import styles
+from wsod_lightning.inference.jobs import Job, plan
+from wsod_lightning.inference.maps import saliency_map
+from wsod_lightning.inference.predictor import Predictor
+
+Style = Literal["soft", "binary", "cutout", "overlay"]
+Refiner = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+_MAX_THREADS = 4  # each holds a photo at its full size
+
+
+def predict_files(
+    predictor: Predictor,
+    sources: Sequence[Path],
+    out: Path,
+    *,
+    depth: Path | None = None,
+    style: Style = "soft",
+    crf: bool = False,
+    batch_size: int = 8,
+) -> tuple[int, list[str]]:
+    """Return the number of images written, and a message for each that could not be read. A failed write raises."""
+    jobs = plan(sources, out, depth, predictor.uses_depth)
+    refine = _dense_crf() if crf else None
+    problems = []
+    with (
+        ThreadPoolExecutor(min(cv2.getNumberOfCPUs(), _MAX_THREADS)) as pool,
+        tqdm(total=len(jobs), desc="Predicting", unit="image", leave=False, disable=None) as progress,
+    ):
+        for start in range(0, len(jobs), batch_size):
+            batch = jobs[start : start + batch_size]
+            reads = {job: pool.submit(predictor.prepare, job.image, job.depth) for job in batch}
+            inputs, sizes = {}, {}
+            for job, read in reads.items():
+                try:
+                    inputs[job], sizes[job] = read.result()
+                except WsodError as error:
+                    problems.append(str(error))
+            if inputs:
+                results = zip(inputs, predictor.logits(list(inputs.values())), strict=True)
+                for write in [pool.submit(_write, job, logits, sizes[job], style, refine) for job, logits in results]:
+                    write.result()
+            progress.update(len(batch))
+    return len(jobs) - len(problems), problems
+
+
+def _write(job: Job, logits: np.ndarray, size: tuple[int, int], style: Style, refine: Refiner | None) -> None:
+    picture = to_uint8(saliency_map(logits, size))
+    if refine or style in ("cutout", "overlay"):
+        photo = read_image(job.image)  # read again, since a whole batch of large photos would not fit in memory
+    if refine:
+        picture = refine(photo, picture)
+    match style:
+        case "binary":
+            picture = styles.binary(picture)
+        case "cutout":
+            picture = styles.cutout(photo, picture)
+        case "overlay":
+            picture = styles.overlay(photo, picture)
+    write_map(job.output, picture)
+
+
+def _dense_crf() -> Refiner:
+    from wsod_lightning.pseudo_labels.crf import DenseCrf
+
+    return DenseCrf()

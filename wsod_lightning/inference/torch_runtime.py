@@ -1,0 +1,34 @@
+"""Runs a .safetensors model in PyTorch."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import torch
+
+from wsod_lightning.errors import WsodError
+from wsod_lightning.inference.model_file import load_model
+
+
+class TorchRuntime:
+    def __init__(self, path: Path, device: str = "auto", allow: Collection[str] = ()) -> None:
+        self.device = _pick_device(device)
+        self.network = load_model(path, allow).to(self.device)
+        self.size = cast(int, self.network.size)
+        self.uses_depth = cast(bool, self.network.uses_depth)
+
+    @torch.inference_mode()
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        return self.network(torch.from_numpy(inputs).to(self.device))[:, 0].float().cpu().numpy()
+
+
+def _pick_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        torch.ones(1, device=name).cpu()
+    except (AssertionError, ImportError, RuntimeError) as error:  # which one depends on how PyTorch was built
+        reason = str(error).partition("\n")[0]
+        raise WsodError(f"PyTorch cannot use the device {name!r}; try cpu. ({reason})") from error
+    return torch.device(name)
