@@ -85,9 +85,9 @@ def _processing(size: int, uses_depth: bool) -> dict[str, dict[str, object]]:
         "preprocessing": {
             "size": size,
             "channels": ["red", "green", "blue", "depth"][: 3 + uses_depth],
-            "resize": "to size x size, ignoring the aspect ratio: by area when shrinking, otherwise bilinear",
+            "resize": "to size x size, ignoring the aspect ratio: each axis by area if it shrinks, else bilinear",
             "range": "float32 in [0, 1]; the graph applies the backbone's mean and deviation itself",
-            **({"depth": "as wsod_lightning.data.depth.read_depth gives it"} if uses_depth else {}),
+            **({"depth": "near is bright, as wsod_lightning.data.depth.read_depth gives it"} if uses_depth else {}),
         },
         "postprocessing": {"resize": "the logits, bilinear, to the photo's size", "activation": "sigmoid"},
     }

@@ -12,6 +12,7 @@ from torch import nn
 from wsod_lightning.atomic import replacing
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.metadata import read_header, write_header
+from wsod_lightning.networks.backbones import Backbone
 
 _TRUSTED = "wsod_lightning.networks."
 
@@ -50,7 +51,15 @@ def _build(spec: Any, allow: Collection[str]) -> Any:
     if not isinstance(spec, dict):
         return spec
     constructor = _module_class(spec["_target_"], allow) if "_target_" in spec else dict
+    if issubclass(constructor, Backbone) and spec["_target_"].startswith(_TRUSTED) and _fetches_weights(spec):
+        raise WsodError(f"it asks for the pretrained weights of {spec['name']}, and a model file must hold its own.")
     return constructor(**{key: _build(value, allow) for key, value in spec.items() if key != "_target_"})
+
+
+def _fetches_weights(backbone: dict[str, Any]) -> bool:
+    """A backbone looks its name up on a hub, unless that is a plain timm architecture and `pretrained` is off."""
+    name = backbone.get("name")
+    return name is not None and (backbone.get("pretrained", True) or ":" in name)
 
 
 def _module_class(name: str, allow: Collection[str]) -> type[nn.Module]:

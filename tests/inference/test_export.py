@@ -1,0 +1,76 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from PIL import Image
+
+from tests.inference.toys import THRESHOLD, Threshold, overlap, save, scene, sod_network
+from wsod_lightning import Predictor
+from wsod_lightning.cli import main
+from wsod_lightning.errors import WsodError
+from wsod_lightning.inference.model_file import save_model
+from wsod_lightning.inference.onnx_runtime import OnnxRuntime
+
+
+def export(model, out, *options):
+    return main(["export", str(model), "--out", str(out), "--allow", THRESHOLD, *options])
+
+
+def test_an_export_gives_pytorchs_logits_for_any_batch(tmp_path):
+    model, out = tmp_path / "model.safetensors", tmp_path / "model.onnx"
+    save_model(sod_network("dino"), model)
+    assert export(model, out) == 0
+    inputs = np.random.default_rng(0).random((5, 3, 56, 56), np.float32)
+    expected = Predictor.load(model, "cpu").runtime(inputs)
+    np.testing.assert_allclose(Predictor.load(out).runtime(inputs), expected, atol=1e-5)
+    (batched,) = onnxruntime.InferenceSession(out).run(["logits"], {"image": inputs})
+    np.testing.assert_allclose(batched[:, 0], expected, atol=1e-5)
+    assert b"site-packages" not in out.read_bytes()
+    with pytest.raises(WsodError, match="cannot use the device 'mps'"):
+        Predictor.load(out, "mps")
+
+
+def test_an_int8_export_describes_itself_and_runs_without_pytorch(tmp_path, rgbd_model):
+    out = tmp_path / "export/model.onnx"
+    assert export(rgbd_model, out, "--int8") == 0
+    assert list(out.parent.iterdir()) == [out]
+    graph = onnx.load(out)
+    header = json.loads({entry.key: entry.value for entry in graph.metadata_props}["wsod_lightning"])
+    assert header["preprocessing"]["size"] == 64
+    assert header["preprocessing"]["channels"] == ["red", "green", "blue", "depth"]
+    weights = [onnx.numpy_helper.to_array(tensor) for tensor in graph.graph.initializer]
+    assert max(np.abs(weight).max() for weight in weights if weight.dtype == np.int8) in (63, 64)
+
+    photo, mask = scene()
+    save(tmp_path / "set/RGB/a.png", photo)
+    save(tmp_path / "set/depth/a.png", mask * np.uint8(255))
+    script = "import sys, wsod_lightning.cli as cli; assert cli.main() == 0; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script, "predict", out, tmp_path / "set", "--out", out.parent], check=True)
+    assert overlap(np.array(Image.open(out.parent / "a.png")), mask) > 0.95
+
+
+def test_an_export_that_disagrees_is_not_kept(tmp_path, rgb_model, monkeypatch, capsys):
+    run = OnnxRuntime.__call__
+    monkeypatch.setattr(OnnxRuntime, "__call__", lambda self, inputs: -run(self, inputs))
+    out = tmp_path / "model.onnx"
+    out.write_text("an earlier export")
+    assert export(rgb_model, out) == 1
+    assert "differs from PyTorch" in capsys.readouterr().err
+    assert out.read_text() == "an earlier export"
+    assert set(tmp_path.iterdir()) == {rgb_model, out}
+
+
+def test_int8_with_nothing_to_quantise_is_refused(tmp_path, capsys):
+    save_model(Threshold(linear=False), tmp_path / "model.safetensors")
+    assert export(tmp_path / "model.safetensors", tmp_path / "model.onnx", "--int8") == 1
+    assert "no linear layers" in capsys.readouterr().err
+    assert not (tmp_path / "model.onnx").exists()
+
+
+def test_the_model_file_cannot_be_overwritten(rgb_model, capsys):
+    assert export(rgb_model, rgb_model) == 1
+    assert "does not end in .onnx" in capsys.readouterr().err

@@ -1,0 +1,81 @@
+import json
+import sys
+
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from tests.inference.toys import THRESHOLD, Threshold, sod_network
+from wsod_lightning.errors import WsodError
+from wsod_lightning.inference.model_file import load_model, save_model
+
+
+def forge(folder, spec, version=1):
+    header = json.dumps({"format_version": version, "network": spec})
+    save_file({"weight": torch.zeros(1)}, folder / "forged.safetensors", {"wsod_lightning": header})
+    return folder / "forged.safetensors"
+
+
+@pytest.mark.parametrize("kind", ["timm", "segformer", "dino"])
+def test_a_network_comes_back_the_same(tmp_path, kind):
+    network = sod_network(kind)
+    save_model(network, tmp_path / "model.safetensors")
+    loaded = load_model(tmp_path / "model.safetensors")
+    inputs = torch.rand(2, 3 + network.uses_depth, 56, 56)
+    assert torch.equal(loaded(inputs), network(inputs))
+    assert not any(module.training for module in loaded.modules())
+    assert [path.name for path in tmp_path.iterdir()] == ["model.safetensors"]
+
+
+def test_an_outside_class_needs_to_be_allowed(rgb_model):
+    with pytest.raises(WsodError, match=f"--allow {THRESHOLD}"):
+        load_model(rgb_model)
+    assert isinstance(load_model(rgb_model, allow=[THRESHOLD]), Threshold)
+
+
+def test_an_outside_module_is_not_even_imported(tmp_path, monkeypatch):
+    (tmp_path / "stranger.py").write_text("class Network: ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    spec = {"_target_": "wsod_lightning.networks.sod.SodNetwork", "backbone": [{"_target_": "stranger.Network"}]}
+    with pytest.raises(WsodError, match="stranger.Network is not one of this package's"):
+        load_model(forge(tmp_path, spec))
+    assert "stranger" not in sys.modules
+
+
+@pytest.mark.parametrize("name", ["builtins.dict", "wsod_lightning.networks.layers.conv_block"])
+def test_only_module_classes_are_called_even_if_allowed(tmp_path, name):
+    with pytest.raises(WsodError, match="not a torch.nn.Module class"):
+        load_model(forge(tmp_path, {"_target_": name}), allow=[name])
+
+
+@pytest.mark.parametrize(
+    ("backbone", "arguments"),
+    [
+        ("TimmBackbone", {"name": "resnet18"}),
+        ("TimmBackbone", {"name": "hf-hub:someone/model", "pretrained": False}),
+        ("SegformerBackbone", {"name": "someone/model"}),
+    ],
+)
+def test_a_file_cannot_start_a_download(tmp_path, monkeypatch, backbone, arguments):
+    target = f"wsod_lightning.networks.backbones.{backbone}"
+    monkeypatch.setattr(f"{target}.__init__", lambda *_, **__: pytest.fail("the backbone was built"))
+    with pytest.raises(WsodError, match="must hold its own"):
+        load_model(forge(tmp_path, {"_target_": target, **arguments}))
+
+
+def test_an_unknown_version_is_named(tmp_path):
+    with pytest.raises(WsodError, match="forged.safetensors has format version 99"):
+        load_model(forge(tmp_path, {}, version=99))
+
+
+def test_weights_that_do_not_fit_are_refused(tmp_path):
+    with pytest.raises(WsodError, match="pick.weight"):
+        load_model(forge(tmp_path, Threshold().spec()), allow=[THRESHOLD])
+
+
+def test_other_files_are_refused_by_name(tmp_path, rgb_model):
+    save_file({"weight": torch.zeros(1)}, tmp_path / "foreign.safetensors")
+    rgb_model.write_bytes(rgb_model.read_bytes()[:-3])
+    for path in (tmp_path / "foreign.safetensors", tmp_path / "absent.safetensors", rgb_model, forge(tmp_path, None)):
+        with pytest.raises(WsodError, match=path.name):
+            load_model(path)
