@@ -31,3 +31,10 @@ def csel_losses(
         "matching_map": pixel_position_aware_loss(matching_logits, label),
         "category_map": pixel_position_aware_loss(category_logits, label),
     }
+
+
+class PixelPositionAware:
+    """Eq. 27."""
+
+    def __call__(self, logits: Tensor, label: Tensor, inputs: Tensor) -> Tensor:
+        return pixel_position_aware_loss(logits, label)

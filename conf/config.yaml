@@ -1,0 +1,89 @@
+# The defaults are the paper's RGB-D setting. Each file in experiment/ lists its differences.
+defaults:
+  - _self_
+  - backbone: segformer
+  - decoder: pyramid
+  - loss: pixel_position_aware
+  - augmentation: crop_rotate
+  - initial_labels: handcrafted
+  - update: confidence
+  - judge: masked_image
+  - crf: "on"
+  - labeller: none
+  - override hydra/job_logging: console
+
+name: rgbd
+seed: 0
+run_dir: null  # null: runs/<name>_<hash of the settings>. In a multirun, the folder that holds the jobs
+cache_dir: ${oc.env:WSOD_CACHE_DIR,null}  # null: the user's cache folder
+
+data:
+  train: null  # a folder or a list of folders
+  val: null  # with masks: chooses the saved epoch
+  test: null  # with masks: a folder or a list of folders
+  audit: null  # masks of some training images, which only measure the pseudo labels
+  labels: null  # a table to use in place of the folder's own
+  limit: null  # train on this many images, the audited ones first
+  root: null  # the folder that holds `splits`. null: ./datasets
+  splits: null
+  scenes: null  # counts of drawn scenes, used when there is no `train`
+  depth: true
+  size: 352
+  batch_size: 10
+  workers: 0  # loader processes. Images come ready from the cache, so a CPU run needs none
+
+network:
+  fusion: random  # how Eq. 1 starts: random or identity. null: only the decoder sees depth
+  freeze_backbone: false  # when frozen and without fusion, its maps are computed once and cached
+
+csel:
+  _target_: wsod_lightning.networks.csel.Csel
+  clip:
+    _target_: wsod_lightning.networks.clip.load_clip
+    name: RN50-quickgelu
+    pretrained: openai
+  size: ${data.size}
+  uses_depth: ${data.depth}
+  fusion: random
+  context_tokens: 8
+  decoder_width: 256
+
+pseudo_labels:
+  tau: 3  # epochs in a round
+  temperature: 1.0  # of Eq. 20
+  workers: null  # CRF processes. null: one for each core
+
+optimizer:
+  lr: 5e-5
+  backbone_lr_scale: 1.0
+  clip_lr_scale: 1.0
+  cosine_decay: false
+
+trainer:  # arguments of Lightning's Trainer. Add others with +
+  max_epochs: 100
+  accelerator: auto
+  devices: 1
+  num_nodes: 1
+  strategy: auto
+  precision: 32-true
+  max_steps: -1
+  limit_train_batches: null
+  check_val_every_n_epoch: 1
+  accumulate_grad_batches: 1
+  num_sanity_val_steps: 0
+  enable_progress_bar: true
+  enable_model_summary: false
+
+wandb:
+  mode: offline  # or online, or disabled
+  project: wsod_lightning
+  entity: null
+  group: null  # null: a multirun's jobs share a group, and a single run has none
+
+hydra:  # all output goes to run_dir, so Hydra gets no folder or log file of its own
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${wsod_runs:${run_dir}}
+    subdir: .

@@ -1,0 +1,1 @@
+# Labels are used as they come.

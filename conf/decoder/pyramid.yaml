@@ -1,0 +1,2 @@
+_target_: wsod_lightning.networks.pyramid.PyramidDecoder
+width: 32

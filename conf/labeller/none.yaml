@@ -1,0 +1,1 @@
+# Every training folder needs a table.

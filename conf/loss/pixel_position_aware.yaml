@@ -1,0 +1,1 @@
+_target_: wsod_lightning.networks.losses.PixelPositionAware

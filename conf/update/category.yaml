@@ -1,0 +1,1 @@
+_target_: wsod_lightning.pseudo_labels.rules.CategoryMap

@@ -1,0 +1,1 @@
+# The labels of round 0 stay to the end.

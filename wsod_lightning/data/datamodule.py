@@ -1,0 +1,90 @@
+"""Batches for training and validation, and the pseudo labels as part of a checkpoint."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import LightningDataModule
+from torch import Tensor
+from torch.utils.data import DataLoader, DistributedSampler
+
+from wsod_lightning.data.augmentation import Augmentation
+from wsod_lightning.data.image_set import ImageSet, TrainingSet, unit_range
+
+Batch = dict[str, Tensor]
+
+
+def as_floats(batch: Batch) -> Batch:
+    """The batch's maps, which travel in small types, as the networks take them."""
+    return {
+        name: unit_range(maps) if maps.dtype == torch.uint8 else maps.float()
+        for name, maps in batch.items()
+        if maps.ndim == 4
+    }
+
+
+def cached_maps(batch: Batch) -> list[Tensor] | None:
+    return [maps for name, maps in batch.items() if name.startswith("features_")] or None
+
+
+class SaliencyData(LightningDataModule):
+    trainer: Any
+
+    def __init__(
+        self,
+        training: TrainingSet,
+        augmentation: Augmentation,
+        batch_size: int,
+        workers: int = 0,
+        seed: int = 0,
+        validation: ImageSet | None = None,
+        validation_masks: Sequence[Path] = (),
+    ) -> None:
+        super().__init__()
+        self.training, self.validation, self.validation_masks = training, validation, validation_masks
+        self.augmentation, self.batch_size, self.workers, self.seed = augmentation, batch_size, workers, seed
+        if workers:
+            training.pseudo_labels.share_memory_()
+
+    def set_pseudo_labels(self, labels: Tensor) -> None:
+        # In place and in shared memory: persistent workers hold this very tensor, and would not see a new one.
+        self.training.pseudo_labels.copy_(labels)
+
+    def train_dataloader(self) -> DataLoader[dict[str, Any]]:
+        # With one process too: the order then depends on the seed and the epoch alone, so a resumed run repeats it.
+        sampler: DistributedSampler[int] = DistributedSampler(
+            self.training, self.trainer.world_size, self.trainer.global_rank, seed=self.seed
+        )
+        sampler.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
+        lone_image = len(sampler) > 1 and len(sampler) % self.batch_size == 1  # too little for BatchNorm
+        return self._loader(self.training, sampler, drop_last=lone_image)
+
+    def val_dataloader(self) -> Iterable[Any]:
+        if self.validation is None:
+            return []
+        # No padding to equal shares, so that each image counts once.
+        share = range(self.trainer.global_rank, len(self.validation), self.trainer.world_size)
+        return self._loader(self.validation, share)
+
+    def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
+        maps = as_floats(batch)
+        return batch | (self.augmentation(maps) if self.trainer.training else maps)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"pseudo_labels": self.training.pseudo_labels}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.set_pseudo_labels(state_dict["pseudo_labels"])
+
+    def _loader(self, images: ImageSet, sampler: Iterable[int], drop_last: bool = False) -> DataLoader[dict[str, Any]]:
+        return DataLoader(
+            images,
+            self.batch_size,
+            sampler=sampler,
+            drop_last=drop_last,
+            num_workers=self.workers,
+            persistent_workers=self.workers > 0,
+            pin_memory=self.trainer.strategy.root_device.type == "cuda",
+            generator=torch.Generator(),  # its own, so that starting workers draws nothing from the run's
+        )

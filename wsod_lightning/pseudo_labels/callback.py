@@ -1,0 +1,109 @@
+"""The loop that closes the system: new pseudo labels every τ epochs, written back into the DataModule."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from lightning import Callback, Trainer
+from PIL import Image
+from torch import Tensor
+from tqdm import tqdm
+
+from wsod_lightning.data.datamodule import SaliencyData
+from wsod_lightning.data.preprocess import to_uint8
+from wsod_lightning.pseudo_labels.evidence import Evidence, Witnesses
+from wsod_lightning.pseudo_labels.history import LabelHistory
+from wsod_lightning.pseudo_labels.initial import InitialLabels
+from wsod_lightning.pseudo_labels.refiner_pool import Refiner, refine_all
+from wsod_lightning.pseudo_labels.rules import UpdateRule
+
+RoundReport = Callable[[dict[str, float], Image.Image], None]
+
+
+class PseudoLabelRefresh(Callback):
+    """Makes round 0 before the first epoch and, if there is a `rule`, another round every `tau` epochs.
+
+    The LightningModule has the networks as `sod` and `csel`. Each process of a run makes its share of the labels.
+    """
+
+    def __init__(
+        self,
+        data: SaliencyData,
+        initial: InitialLabels,
+        rule: UpdateRule | None,
+        refiner: Refiner | None,
+        tau: int,
+        history: LabelHistory,
+        report: RoundReport,
+        workers: int | None = None,
+        timed: Callable[[str], AbstractContextManager[Any]] = nullcontext,
+    ) -> None:
+        self.data, self.initial, self.rule, self.refiner, self.tau = data, initial, rule, refiner, tau
+        self.history, self.report, self.workers, self.timed = history, report, workers, timed
+
+    @torch.no_grad()
+    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        # The last hook before the loader's workers start to prefetch.
+        if self.history.rounds:
+            return
+        with self.timed("initial_labels"):
+            self._write_back(trainer, self.initial(self.data.training, self._share(trainer), pl_module.device))
+            self._record(self._witnesses(pl_module), epoch=0, confidence=None)
+
+    @torch.no_grad()
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        epochs = trainer.current_epoch + 1
+        if self.rule is None or epochs % self.tau:
+            return
+        pl_module.eval()
+        with self.timed("refresh"):
+            witnesses, weights = self._witnesses(pl_module), torch.zeros(2, len(self.data.training))
+            self._write_back(trainer, self._propose(self.rule, witnesses, self._share(trainer), weights))
+            judged, confidence = self._joined(trainer, weights)
+            self._record(witnesses, epochs, confidence if judged.any() else None)
+        pl_module.train()
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.history.state_dict()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.history.load_state_dict(state_dict)
+
+    def _propose(self, rule: UpdateRule, witnesses: Witnesses, share: range, weights: Tensor) -> Iterator[np.ndarray]:
+        """Yield the rule's labels, and note in `weights` whether each was judged, and how."""
+        for start in range(0, len(share), self.data.batch_size):
+            indices = list(share[start : start + self.data.batch_size])
+            proposal = rule(Evidence(witnesses, indices))
+            if proposal.confidence is not None:
+                weights[0, indices], weights[1, indices] = 1, proposal.confidence.float().cpu()
+            yield from to_uint8(proposal.label[:, 0].float().cpu().numpy())
+
+    def _write_back(self, trainer: Trainer, maps: Iterable[np.ndarray]) -> None:
+        images, share = self.data.training, self._share(trainer)
+        if self.refiner is not None:
+            photos = (np.ascontiguousarray(images.inputs[index][:3].transpose(1, 2, 0)) for index in share)
+            maps = refine_all(self.refiner, zip(photos, maps, strict=True), self.workers)
+        title = f"Pseudo labels, round {len(self.history.rounds)}"
+        labels = torch.zeros_like(images.pseudo_labels)
+        progress = tqdm(maps, title, len(share), unit="image", disable=not trainer.is_global_zero)
+        for index, label in zip(share, progress, strict=True):
+            labels[index] = torch.tensor(label)
+        self.data.set_pseudo_labels(self._joined(trainer, labels))
+
+    def _record(self, witnesses: Witnesses, epoch: int, confidence: Tensor | None) -> None:
+        self.report(self.history.record(witnesses, epoch, confidence), self.history.panel())
+
+    def _witnesses(self, module: Any) -> Witnesses:
+        return Witnesses(self.data.training, module.sod, module.csel, module.device)
+
+    def _share(self, trainer: Trainer) -> range:
+        return range(trainer.global_rank, len(self.data.training), trainer.world_size)
+
+    @staticmethod
+    def _joined(trainer: Trainer, values: Tensor) -> Tensor:
+        """Each process leaves zeros outside its share, so the sum is the whole."""
+        if trainer.world_size == 1:
+            return values
+        return trainer.strategy.reduce(values.to(trainer.strategy.root_device), reduce_op="sum").cpu()

@@ -1,0 +1,47 @@
+"""The CRF on many images at once. pydensecrf holds the GIL, so it takes processes. They import no torch."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from itertools import islice
+
+import cv2
+import numpy as np
+
+from wsod_lightning.errors import WsodError
+
+Refiner = Callable[[np.ndarray, np.ndarray], np.ndarray]  # a photo [H, W, 3] and a map [H, W] to a map, all uint8
+
+
+def refine_all(
+    refiner: Refiner, pairs: Iterable[tuple[np.ndarray, np.ndarray]], workers: int | None = None
+) -> Iterator[np.ndarray]:
+    """Refine (photo, map) pairs, in order. Only a block of them is in memory at a time."""
+    workers = workers or min(32, cv2.getNumberOfCPUs())  # OpenCV's count heeds affinity and container limits
+    pairs = iter(pairs)
+    try:
+        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent) as pool:
+            while block := list(islice(pairs, 32 * workers)):
+                yield from pool.map(refiner, *zip(*block, strict=True))
+    except BrokenProcessPool as error:
+        raise WsodError(
+            "A CRF worker died, perhaps for lack of memory. Run the same command to go on; "
+            "pseudo_labels.workers=1 needs less."
+        ) from error
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and end when it does, even if it is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    cv2.setNumThreads(1)
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()

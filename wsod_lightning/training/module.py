@@ -1,0 +1,88 @@
+"""The LightningModule of every weakly supervised recipe."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from torch import Tensor
+
+from wsod_lightning.data.datamodule import Batch, cached_maps
+from wsod_lightning.data.images import read_mask
+from wsod_lightning.data.preprocess import to_uint8
+from wsod_lightning.evaluation.torch_metric import SaliencyMetrics
+from wsod_lightning.inference.maps import saliency_map
+from wsod_lightning.networks.csel import Csel
+from wsod_lightning.networks.losses import csel_losses
+from wsod_lightning.networks.sod import SodNetwork
+
+SaliencyLoss = Callable[[Tensor, Tensor, Tensor], Tensor]  # logits, pseudo label, inputs
+
+
+@dataclass(frozen=True)
+class Optimisation:
+    lr: float
+    backbone_lr_scale: float = 1.0
+    clip_lr_scale: float = 1.0
+    cosine_decay: bool = False
+
+
+class WeaklySupervised(LightningModule):
+    """Trains the SOD network, and CSEL when there is one, side by side on the same pseudo labels."""
+
+    trainer: Any
+
+    def __init__(
+        self, sod: SodNetwork, csel: Csel | None, loss: SaliencyLoss, optimisation: Optimisation, seed: int = 0
+    ) -> None:
+        super().__init__()
+        self.sod, self.csel, self.loss, self.optimisation, self.seed = sod, csel, loss, optimisation, seed
+        self.validation_metrics = SaliencyMetrics()
+        self.train()
+
+    def on_train_epoch_start(self) -> None:
+        # Augmentation and dropout then depend on the epoch alone, so a resumed run repeats an unbroken one.
+        torch.manual_seed(hash((self.seed, self.current_epoch, self.global_rank)))
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        inputs, label = batch["inputs"], batch["label"]
+        losses = {"saliency": self.loss(self.sod(inputs, cached_maps(batch)), label, inputs)}  # Eq. 27
+        total = losses["saliency"]
+        if self.csel is not None:
+            parts = csel_losses(self.csel(inputs), batch["category"], label)
+            total = total + torch.stack(list(parts.values())).mean()  # Eq. 14
+            losses |= parts
+        logged: dict[str, Any] = {"on_step": False, "on_epoch": True, "batch_size": len(inputs), "sync_dist": True}
+        self.log("loss/total", total, prog_bar=True, **logged)
+        self.log_dict({f"loss/{name}": loss for name, loss in losses.items()}, **logged)
+        return total
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> None:
+        logits = self.sod(batch["inputs"], cached_maps(batch))[:, 0].float().cpu().numpy()
+        for index, image_logits in zip(batch["index"].tolist(), logits, strict=True):
+            mask = read_mask(self.trainer.datamodule.validation_masks[index])
+            self.validation_metrics.update(to_uint8(saliency_map(image_logits, mask.shape)), mask)
+
+    def on_validation_epoch_end(self) -> None:
+        self.log_dict({f"val/{name}": value for name, value in self.validation_metrics.compute().items()})
+        self.validation_metrics.reset()
+
+    def configure_optimizers(self) -> Any:
+        settings = self.optimisation
+        scales = dict.fromkeys(self.sod.backbone.parameters(), settings.backbone_lr_scale)
+        if self.csel is not None:
+            scales |= dict.fromkeys(self.csel.clip.parameters(), settings.clip_lr_scale)
+        groups: dict[float, list[Tensor]] = {}
+        for parameter in self.parameters():
+            if parameter.requires_grad:
+                groups.setdefault(scales.get(parameter, 1.0), []).append(parameter)
+        optimizer = torch.optim.Adam(
+            [{"params": group, "lr": settings.lr * scale} for scale, group in groups.items()], fused=True
+        )
+        if not settings.cosine_decay:
+            return optimizer
+        steps = max(1, self.trainer.estimated_stepping_batches)
+        decay = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: (1 + math.cos(math.pi * step / steps)) / 2)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": decay, "interval": "step"}}

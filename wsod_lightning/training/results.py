@@ -1,0 +1,34 @@
+"""A finished run's figures, as a table."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from wsod_lightning.training.run_dir import RunDir
+
+_TEST_COLUMNS = {"s_measure": "S", "mae": "MAE", "max_f": "max F", "weighted_f": "weighted F", "max_e": "max E"}
+_ROUND_COLUMNS = {"epoch": "epoch", "s_measure": "S", "mae": "MAE", "confidence_mean": "weight of the new map"}
+
+
+def print_results(results: Mapping[str, Any], run_dir: RunDir) -> None:
+    console, rounds = Console(highlight=False, markup=False), results["pseudo_labels"]
+    if "s_measure" in rounds[0]:
+        console.print(_table("Pseudo labels", "round", [(str(row["round"]), row) for row in rounds], _ROUND_COLUMNS))
+    if results["test"]:
+        console.print(_table("Test results", "dataset", list(results["test"].items()), _TEST_COLUMNS))
+    for what, path in ("Model", run_dir.model), ("How the labels evolved", run_dir.panel(len(rounds) - 1)):
+        console.print(f"{what}: {path}", soft_wrap=True)
+    if results["model_labelled"]:
+        console.print(f"{results['model_labelled']} images were model-labelled: {run_dir.labels}", soft_wrap=True)
+
+
+def _table(title: str, key: str, rows: Sequence[tuple[str, Mapping[str, float]]], columns: Mapping[str, str]) -> Table:
+    shown = [column for column in columns if any(column in row for _, row in rows)]
+    table = Table(key, *(columns[column] for column in shown), title=title)
+    for name, row in rows:
+        cells = (row.get(column, "") for column in shown)
+        table.add_row(Text(name), *(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells))
+    return table

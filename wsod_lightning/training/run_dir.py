@@ -1,0 +1,88 @@
+"""A run's folder: where each file goes, and whose run it is."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from wsod_lightning.atomic import replacing
+from wsod_lightning.errors import WsodError
+
+RECORD_VERSION = 1  # of run.json and results.json
+
+
+def is_first_process() -> bool:
+    """False in the further processes that Lightning, torchrun or SLURM start for one run."""
+    ranks = (os.environ.get(name, "0") for name in ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"))
+    return all(rank == "0" for rank in ranks)
+
+
+def write_record(path: Path, content: Mapping[str, Any]) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps({"format_version": RECORD_VERSION, **content}, indent=2) + "\n")
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise WsodError(f"{path} is damaged. Choose another run_dir.") from error
+    if (version := record.get("format_version")) != RECORD_VERSION:
+        raise WsodError(f"{path} has the unknown format version {version}. Upgrade, or choose another run_dir.")
+    return record
+
+
+@dataclass
+class RunDir:
+    path: Path
+
+    def __post_init__(self) -> None:
+        self.record = self.path / "run.json"
+        self.model = self.path / "model.safetensors"
+        self.checkpoint = self.path / "last.ckpt"
+        self.results = self.path / "results.json"
+        self.metrics = self.path / "metrics.jsonl"
+        self.labels = self.path / "labels.csv"
+        self.pseudo_labels = self.path / "pseudo_labels"
+        self.predictions = self.path / "predictions"
+        self.panels = self.path / "panels"
+        self.scenes = self.path / "scenes"
+
+    def panel(self, round_number: int) -> Path:
+        return self.panels / f"round_{round_number:02}.png"
+
+    def run_id(self) -> str:
+        return read_record(self.record)["id"] if self.record.exists() else uuid.uuid4().hex[:12]
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        if not is_first_process():
+            yield
+            return
+        try:
+            lock = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout as error:
+            raise WsodError(f"Another run is using {self.path}. Wait for it, or choose another run_dir.") from error
+        except OSError as error:
+            raise WsodError(f"Cannot write in {self.path}: {error.strerror}. Choose another run_dir.") from error
+        with lock:
+            yield
+
+    def claim(self, identity: Mapping[str, Any]) -> None:
+        """Note whose folder this is. Refuse it if it holds another run's training."""
+        if self.checkpoint.exists() or self.results.exists() or self.model.exists():
+            if not self.record.exists():
+                raise WsodError(f"{self.path} holds the files of a run, but no run.json. Choose another run_dir.")
+            before = read_record(self.record)["identity"]
+            if changed := [key for key in sorted({*before, *identity}) if before.get(key) != identity.get(key)]:
+                differences = "\n".join(f"  {key}: was {before.get(key)}, now {identity.get(key)}" for key in changed)
+                raise WsodError(f"{self.path} holds another run:\n{differences}\nChoose another run_dir.")
+        elif is_first_process():
+            self.metrics.unlink(missing_ok=True)
+            write_record(self.record, {"id": uuid.uuid4().hex[:12], "identity": identity})
