@@ -1,0 +1,89 @@
+"""Category labels from CLIP, for photos that have none."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from wsod_lightning.atomic import replacing
+from wsod_lightning.data.folders import Sample, find_samples
+from wsod_lightning.data.images import read_image
+from wsod_lightning.data.preprocess import network_input
+from wsod_lightning.data.tables import Label, write_labels
+from wsod_lightning.errors import WsodError
+from wsod_lightning.networks.clip import image_features, load_clip, text_features
+
+BUILT_IN_VOCABULARY = Path(__file__).with_name("vocabulary.txt")
+PROMPT = "a photo of a {}."
+BATCH_SIZE = 16
+
+
+@dataclass
+class ZeroShotLabeller:
+    """Gives each photo the name whose prompt CLIP finds closest. CLIP is in memory only during a call."""
+
+    clip_name: str = "ViT-B-16-quickgelu"
+    pretrained: str | None = "openai"
+    vocabulary: str | None = None  # a file of names; None is the built-in one
+
+    def __call__(self, samples: Sequence[Sample]) -> list[Label]:
+        names = read_vocabulary(None if self.vocabulary is None else Path(self.vocabulary))
+        if not samples:
+            return []
+        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        clip = load_clip(self.clip_name, self.pretrained).to(device)
+        prompts = text_features(clip, [PROMPT.format(name) for name in names])
+        size = int(np.max(clip.visual.image_size))  # a number for a ResNet, a pair for a ViT
+        source = f"model-labelled (CLIP {self.clip_name}, {self.pretrained or 'random weights'})"
+
+        labels = []
+        with tqdm(total=len(samples), desc="Labelling", unit="image", disable=None) as progress:
+            for start in range(0, len(samples), BATCH_SIZE):
+                batch = samples[start : start + BATCH_SIZE]
+                # Stretched, since CLIP's usual centre crop can cut the object out.
+                pixels = np.stack([network_input(read_image(sample.image), None, size) for sample in batch])
+                photos = image_features(clip, torch.from_numpy(pixels).to(device) / 255)
+                confidences, choices = (clip.logit_scale.exp() * photos @ prompts.T).softmax(dim=1).max(dim=1)
+                for sample, choice, confidence in zip(batch, choices.tolist(), confidences.tolist(), strict=True):
+                    labels.append(Label(sample.name, names[choice], confidence, source))
+                progress.update(len(batch))
+        return labels
+
+
+def label_folder(images: Path, out: Path, vocabulary: Path | None = None) -> list[Label]:
+    """Label a dataset or a plain folder of photos, and write the table to `out`, which must be new."""
+    _refuse_existing(out)
+    samples = find_samples(images, depth=False)
+    with replacing(out) as draft:
+        draft.touch()  # a folder that cannot be written fails now, not after the work
+        labels = ZeroShotLabeller(vocabulary=None if vocabulary is None else str(vocabulary))(samples)
+        write_labels(draft, labels)
+        _refuse_existing(out)  # it may have appeared in the meantime
+    return labels
+
+
+def read_vocabulary(path: Path | None) -> list[str]:
+    """The file's distinct names in order, in lower case with single spaces."""
+    path = path or BUILT_IN_VOCABULARY
+    try:
+        lines = path.read_text("utf-8-sig").splitlines()
+    except UnicodeDecodeError as error:
+        raise WsodError(f"{path} is not UTF-8 text. Save it in the UTF-8 encoding, with one name a line.") from error
+    except OSError as error:
+        raise WsodError(f"Cannot read the vocabulary {path}: {error.strerror}. Check the path.") from error
+    names = list(dict.fromkeys(" ".join(line.lower().split()) for line in lines if line.strip()))
+    if not names:
+        raise WsodError(f"{path} holds no names. Write one category a line, such as `dog`.")
+    return names
+
+
+def _refuse_existing(out: Path) -> None:
+    if os.path.lexists(out):
+        raise WsodError(
+            f"{out} already exists, and labelling never overwrites: a table may hold corrections. "
+            "Give --out the name of a new file, or move this one away."
+        )
