@@ -7,6 +7,7 @@ import numpy as np
 
 from wsod_lightning.data.images import (
     ImageSource,
+    check_array,
     check_size,
     describe,
     image_size,
@@ -49,13 +50,11 @@ def _decode(path: Path) -> ImageSource:
     suffix = path.suffix.lower()
     with reading(path):
         if suffix == ".npy":
-            mapped = np.lib.format.open_memmap(path, mode="r").squeeze()  # never unpickles
-            try:
-                return np.array(read_pixels(mapped))
-            except WsodError as error:
-                raise WsodError(f"{path}: {error}") from error
+            mapped = np.lib.format.open_memmap(path, mode="r").squeeze()  # reads the header, and never unpickles
+            check_array(mapped, path)
+            return np.array(mapped)
         if suffix in (".tif", ".tiff"):
-            import tifffile
+            import tifffile  # slow to import, and seldom needed
 
             with tifffile.TiffFile(path) as tiff:
                 check_size(tiff.pages.first.imagelength, tiff.pages.first.imagewidth, path)
@@ -91,7 +90,11 @@ def _near_brightness(depth: np.ndarray) -> float:
     ordered = np.sort(grid, axis=None)
     rank = np.searchsorted(ordered, grid, "left") + np.searchsorted(ordered, grid, "right") - grid.size
     y, x = np.meshgrid(*[np.linspace(-1, 1, _GRID)] * 2, indexing="ij")
-    score = float(np.sum(rank * (y + 1.5 * np.exp(-(x**2 + y**2) / 0.32))))
+    # The ground comes nearer towards the bottom, and the subject, near the centre, stands before the rest of its row.
+    ground = rank * y
+    subject = (rank - np.median(rank, axis=1, keepdims=True)) * np.exp(-3 * (x**2 + y**2))
+    score = float(np.sum(ground + 3 * subject))
+    # A tie still has to fall opposite ways for a map and its negative: take the first step in reading order.
     return score or float(depth.flat[np.argmax(depth != depth.flat[0])] - depth.flat[0])
 
 

@@ -36,7 +36,7 @@ def read_image(source: ImageSource) -> np.ndarray:
     if alpha is not None and alpha.min() < 255:
         white = Image.new("RGB", alpha.shape[::-1], "white")
         colour = np.array(Image.composite(Image.fromarray(colour), white, Image.fromarray(alpha)))
-    return np.require(colour, requirements="CW")  # the CRF and torch want it contiguous and writable
+    return np.require(colour, requirements=["C", "W"])  # the CRF and torch want it contiguous and writable
 
 
 def read_mask(path: str | Path) -> np.ndarray:
@@ -67,9 +67,10 @@ def image_size(path: str | Path) -> tuple[int, int]:
 def read_pixels(source: ImageSource) -> np.ndarray:
     """Upright values in their own type: [H, W], or [H, W, C] for grey and alpha, RGB or RGBA."""
     if isinstance(source, np.ndarray):
-        return _checked(source)
+        check_array(source, source)
+        return source
     with _opened(source) as picture:
-        if turn := _UPRIGHT.get(_orientation(picture)):
+        if (turn := _UPRIGHT.get(_orientation(picture))) is not None:
             picture = picture.transpose(turn)
         if not picture.mode.startswith(("I", "F")):  # Pillow's conversions would clip these to 8 bits
             mode = "RGBA" if picture.has_transparency_data else "L" if picture.mode in ("1", "L") else "RGB"
@@ -89,6 +90,12 @@ def is_coloured(rgb: np.ndarray, white: float = 255) -> bool:
     """Whether the channels differ by more than lossy compression makes them."""
     channels = np.ascontiguousarray(np.moveaxis(rgb, 2, 0))
     return bool(np.mean(np.ptp(channels, axis=0) > white / 16) > 1e-3)
+
+
+def check_array(array: np.ndarray, source: ImageSource) -> None:
+    if array.dtype.kind not in "buif" or not (array.ndim == 2 or array.ndim == 3 and 1 <= array.shape[2] <= 4):
+        raise WsodError(f"Cannot use {describe(source)}. Give numbers as [height, width] or [height, width, channels].")
+    check_size(array.shape[0], array.shape[1], source)
 
 
 def check_size(height: int, width: int, source: ImageSource) -> None:
@@ -132,9 +139,10 @@ def _opened(source: str | Path | Image.Image) -> Iterator[Image.Image]:
             check_size(source.height, source.width, source)
             yield source
             return
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):  # refused just below
-            picture = Image.open(source, formats=_FORMATS)
-        with picture:
+        # Given a path, Pillow maps a grey TIFF into memory, and scrambles it if it is stored turned.
+        with Path(source).open("rb") as file:
+            with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):  # refused below
+                picture = Image.open(file, formats=_FORMATS)
             check_size(picture.height, picture.width, source)
             yield picture
 
@@ -146,15 +154,11 @@ def _too_large(source: ImageSource) -> WsodError:
 def _orientation(picture: Image.Image) -> int:
     if picture.format == "TIFF":  # Pillow turns these itself
         return 1
-    # The base class reads the header alone; PNG's override decodes the whole picture.
-    return Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
-
-
-def _checked(array: np.ndarray) -> np.ndarray:
-    if array.dtype.kind not in "buif" or not (array.ndim == 2 or array.ndim == 3 and 1 <= array.shape[2] <= 4):
-        raise WsodError(f"Cannot use {describe(array)}. Give numbers as [height, width] or [height, width, channels].")
-    check_size(array.shape[0], array.shape[1], array)
-    return array
+    try:
+        # The base class reads the header alone; PNG's override decodes the whole picture.
+        return Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
+    except SyntaxError:  # broken EXIF: viewers show the picture as it is stored
+        return 1
 
 
 def _eight_bit(pixels: np.ndarray, source: ImageSource) -> np.ndarray:
@@ -181,7 +185,7 @@ def _read_grey(path: str | Path) -> np.ndarray:
         return np.array(Image.fromarray(colour).convert("L"))
     # Annotation tools paint objects in a colour on black, and its luminance would pass for background.
     brightness = colour.max(axis=2)
-    painted, black = brightness > brightness.max() / 2, brightness < 16
+    painted, black = brightness > brightness.max() / 2, brightness < brightness.max() / 4
     if not black.any() or np.mean(painted | black) < 0.95:
         raise WsodError(f"{path} is a colour picture, not a mask or a map. Give the object in white on black.")
     return painted.astype(np.uint8) * 255

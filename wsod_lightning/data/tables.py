@@ -17,8 +17,9 @@ from wsod_lightning.errors import WsodError
 # In order of preference. CapS has both `Semantic` and a coarser `Category`.
 _IMAGE_COLUMNS = ("image", "filename", "file")
 _CATEGORY_COLUMNS = ("semantic", "category", "label", "class")
+_SUFFIXES = IMAGE_SUFFIXES | UNREADABLE_SUFFIXES
 # A spreadsheet runs a cell that starts like this, unless an apostrophe goes first.
-_FORMULA = re.compile(r"'*\s*[=+\-@]")
+_FORMULA = re.compile(r"['\s]*[=+\-@]")
 
 
 class Label(NamedTuple):
@@ -76,13 +77,15 @@ def _rows(table: Path) -> Iterator[tuple[int, str, str]]:
     for delimiter in ",;\t":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         try:
-            header = next((cells for row in reader if _columns(cells := [_fold(cell) for cell in row])), None)
-            if header is None or (columns := _columns(header)) is None:
+            header = next(filter(_columns, reader), [])
+            if not (columns := _columns(header)):
                 continue
             for row in reader:
                 if any(cell.strip() for cell in row[len(header) :]):
                     raise csv.Error(f"more cells than the header has, so a {delimiter!r} may be part of a name")
                 image, category = (_unescape(row[column].strip()) if column < len(row) else "" for column in columns)
+                if "\n" in category and delimiter in category:
+                    raise csv.Error(f"the category {category.splitlines()[0]!r} runs on into the rows below it")
                 yield reader.line_num, image, category
             return
         except csv.Error as error:
@@ -100,7 +103,9 @@ def _read_text(table: Path) -> str:
         raise WsodError(f"Cannot read {table}: {error.strerror}. Check the path, or run `wsod label`.") from error
 
 
-def _columns(header: list[str]) -> tuple[int, int] | None:
+def _columns(row: list[str]) -> tuple[int, int] | None:
+    """Where the image and the category are, if `row` is the header."""
+    header = [_fold(cell) for cell in row]
     image, category = ([header.index(c) for c in known if c in header] for known in (_IMAGE_COLUMNS, _CATEGORY_COLUMNS))
     return (image[0], category[0]) if image and category else None
 
@@ -114,20 +119,19 @@ def _matcher(names: Sequence[str]) -> Callable[[str], list[str]]:
         by_file_name[_fold(name.rpartition("/")[2])].append(name)
 
     def images_called(cell: str) -> list[str]:
-        path = cell.replace("\\", "/").removeprefix("./")
-        stem, dot, extension = path.rpartition(".")
-        if dot + extension.lower() not in IMAGE_SUFFIXES | UNREADABLE_SUFFIXES:
-            stem = path
-        if strict := [spelling for spelling in (cell, path, stem) if spelling in exact]:
+        stem, dot, extension = cell.rpartition(".")
+        spellings = [cell, stem] if dot + extension.lower() in _SUFFIXES else [cell]
+        spellings += [spelling.replace("\\", "/").removeprefix("./") for spelling in spellings]
+        if strict := [spelling for spelling in spellings if spelling in exact]:
             return strict[:1]
-        loose = (index.get(_fold(spelling)) for index in (by_path, by_file_name) for spelling in (path, stem))
+        loose = (index.get(_fold(spelling)) for index in (by_path, by_file_name) for spelling in spellings)
         return next(filter(None, loose), [])
 
     return images_called
 
 
 def _fold(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).lower().split())
+    return " ".join(unicodedata.normalize("NFC", text).lower().replace("\0", " ").split())
 
 
 def _escape(text: str) -> str:

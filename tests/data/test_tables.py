@@ -1,0 +1,102 @@
+import csv
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from wsod_lightning.data.tables import Label, read_labels, write_labels
+from wsod_lightning.errors import WsodError
+
+LABELS = {"a": "cat", "pets/b v1.2": "crème brûlée"}
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(text, encoding="utf-8", name="labels.csv"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return tmp_path / name
+
+    return write
+
+
+FORMS = {
+    "clean": "image,category\na.jpg,cat\npets/b v1.2.png,crème brûlée\n",
+    "no extensions": "image,category\na,cat\npets/b v1.2,crème brûlée",
+    "semicolons": "image;category;confidence\r\na.jpg;cat;0,5\r\npets/b v1.2;crème brûlée;0,7\r\n",
+    "tabs": "image\tcategory\ra.jpg\tcat\rpets/b v1.2\tcrème brûlée\r",
+    "BOM and quotes": '\ufeff"image","category"\n"a.jpg","cat"\n"pets/b v1.2", "crème brûlée"\n',
+    "title and empty rows": "Pets, March;\n;\n\nimage;category\n\na;cat\n;\npets/b v1.2;crème brûlée\n;\n",
+    "case and spaces": " Image , CATEGORY \n A.JPG , Cat \nPets/B  v1.2,CRÈME\u00a0 brûlée\n",
+    "other columns and rows": "id,label,filename\n1,cat,a.jpg\n2,dog,c.jpg\n3,crème brûlée,pets/b v1.2.png,,\n",
+    "Windows paths": "image,category\n.\\a.jpg,cat\npets\\b v1.2.png,crème brûlée\n",
+    "file names alone": "image,category\na.jpg,cat\nb v1.2.png,crème brûlée\n",
+    "the same label twice": "image,category\na.jpg,cat\na,Cat\npets/b v1.2,crème brûlée\n",
+    "NUL padding": "image,category\na,cat\0\0\npets/b v1.2,crème brûlée\n",
+    "decomposed accents": "image,category\na,cat\npets/b v1.2,cre\u0300me bru\u0302le\u0301e\n",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_table_forms(table, form):
+    assert read_labels(table(FORMS[form]), list(LABELS)) == LABELS
+
+
+def test_caps_table_is_gbk_and_labels_by_its_semantic_column(table):
+    text = "Index,Image,Caption,Semantic,Position,SubCategory,Category,Source\n"
+    text += '1,a.jpg,"two cats，猫, asleep",cats,2,cat,animal,NJU2K\n'
+    assert read_labels(table(text, "gbk", "CapS.csv"), ["a"]) == {"a": "cats"}
+
+
+def test_names_keep_the_spelling_of_the_files(table):
+    names = ["A", "a", "e\u0301"]
+    labels = read_labels(table("image,category\na.jpg,cat\nA.jpg,dog\n\u00e9.jpg,owl\n"), names)
+    assert list(labels.items()) == list(zip(names, ["dog", "cat", "owl"], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("image,category\nx/1,cat\n", "no label for 1 of 2 images: y/1"),
+        ("image,category\nx/1,cat\ny/1, \n", "no label for 1 of 2 images: y/1"),
+        ("image,category\nx/1,cat\ny/1\n", "no label for 1 of 2 images: y/1"),
+        ("image,category\nx/1,cat\nx/1.jpg,dog\n", "(?s)x/1 .'cat' on line 2, 'dog' on line 3.*no label.*y/1"),
+        ("image,category\n1.jpg,cat\n", "1.jpg on line 2 .fits x/1, y/1"),
+        ("image,category\nx/1,cat, tabby\ny/1,dog\n", "line 2: more cells"),
+        ('image,category\ny/1,dog\nx/1,"cat\nz/1,owl\n', "'cat' runs on.*quotes"),
+        ("x/1,cat\ny/1,dog\n", "no header row"),
+        ("", "no header row"),
+    ],
+)
+def test_problems_are_named(table, text, message):
+    with pytest.raises(WsodError, match=message):
+        read_labels(table(text), ["x/1", "y/1"])
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_are_refused(table, encoding):
+    with pytest.raises(WsodError, match="labels.csv is not UTF-8"):
+        read_labels(table(FORMS["clean"], encoding), list(LABELS))
+
+
+def test_missing_table_is_named(tmp_path):
+    with pytest.raises(WsodError, match="gone.csv.*No such file"):
+        read_labels(tmp_path / "gone.csv", ["a"])
+
+
+def test_written_text_is_never_a_formula(tmp_path):
+    write_labels(tmp_path / "labels.csv", [Label("=1+1", "@home", 0.25, "model"), Label("-a", "cat", None, "+me")])
+    assert list(csv.reader((tmp_path / "labels.csv").read_text("utf-8-sig").splitlines())) == [
+        ["image", "category", "confidence", "source"],
+        ["'=1+1", "'@home", "0.2500", "model"],
+        ["'-a", "cat", "", "'+me"],
+    ]
+
+
+AWKWARD = st.text("a猫é'\"=+-@,;. \\", min_size=1, max_size=6).filter(lambda text: text == " ".join(text.split()))
+
+
+@settings(derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(labels=st.dictionaries(AWKWARD, AWKWARD, max_size=3), extension=st.sampled_from(["", ".jpg"]))
+def test_written_labels_read_back(tmp_path, labels, extension):
+    write_labels(tmp_path / "labels.csv", [Label(name + extension, word, 1, "model") for name, word in labels.items()])
+    assert read_labels(tmp_path / "labels.csv", list(labels)) == labels
