@@ -1,6 +1,7 @@
 """Drawn RGB-D scenes, so that the demo needs no dataset: one nameable object in front of clutter."""
 
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -117,6 +118,6 @@ def _noise(rng: Generator, height: int, width: int, cells: int) -> np.ndarray:
     return cv2.resize(rng.random((cells, cells), np.float32), (width, height), interpolation=cv2.INTER_CUBIC)
 
 
-def _save(path: Path, array: np.ndarray, **options: int) -> None:
+def _save(path: Path, array: np.ndarray, **options: Any) -> None:
     with replacing(path) as draft:
         Image.fromarray(array).save(draft, **options)

@@ -29,7 +29,7 @@ def handcrafted_saliency(inputs: np.ndarray) -> np.ndarray:
     pixels = _lab_and_depth(inputs)
     regions = _superpixels(pixels)
     colours = _region_means(regions, pixels)
-    places = _region_means(regions, np.dstack(np.indices(regions.shape)) / SIDE)
+    places = _region_means(regions, np.indices(regions.shape).transpose(1, 2, 0) / SIDE)
     differences = cdist(colours, colours)
     neighbours, on_border = _layout(regions)
 
