@@ -125,7 +125,7 @@ def _quadrants(truth: np.ndarray) -> list[tuple[slice, slice]]:
     halves = []
     for axis in (1, 0):
         profile = cv2.reduce(truth, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()
-        cut = round(profile @ np.arange(len(profile)) / max(profile.sum(), 1)) + 1
+        cut = round(int(profile @ np.arange(len(profile))) / max(int(profile.sum()), 1)) + 1
         halves.append((slice(cut), slice(cut, None)))
     return [(rows, columns) for rows in halves[0] for columns in halves[1]]
 
