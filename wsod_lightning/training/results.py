@@ -22,7 +22,11 @@ def print_results(results: Mapping[str, Any], run_dir: RunDir) -> None:
     for what, path in ("Model", run_dir.model), ("How the labels evolved", run_dir.panel(len(rounds) - 1)):
         console.print(f"{what}: {path}", soft_wrap=True)
     if results["model_labelled"]:
-        console.print(f"{results['model_labelled']} images were model-labelled: {run_dir.labels}", soft_wrap=True)
+        console.print(
+            f"The categories of {results['model_labelled']} images are model-labelled. You can correct them in "
+            f"{run_dir.labels}, then train again with that file as data.labels, in a new run_dir.",
+            soft_wrap=True,
+        )
 
 
 def _table(title: str, key: str, rows: Sequence[tuple[str, Mapping[str, float]]], columns: Mapping[str, str]) -> Table:

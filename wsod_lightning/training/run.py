@@ -8,10 +8,11 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from wsod_lightning.cache import default_cache_dir
-from wsod_lightning.data.tables import Label, read_labels, write_labels
+from wsod_lightning.cache import CACHE_VERSION, default_cache_dir
+from wsod_lightning.data.demo import draw_scenes
 from wsod_lightning.errors import WsodError
 from wsod_lightning.training import preflight
+from wsod_lightning.training.categories import count_model_labelled, find_categories
 from wsod_lightning.training.identity import fixed_settings, run_folder
 from wsod_lightning.training.results import print_results
 from wsod_lightning.training.run_dir import RunDir, is_first_process, read_record, write_record
@@ -31,13 +32,13 @@ def run(cfg: DictConfig, swept: Sequence[str] | None = None, sweep: str | None =
     folders = Folders.from_settings(cfg.data)
     folders.refuse_as_output(run_dir.path, run_dir.pseudo_labels, run_dir.predictions, cache_dir)
     if cfg.data.scenes and not folders.train:
-        folders = _with_demo_scenes(folders, cfg.data.scenes, cache_dir)
+        folders = _with_drawn_scenes(folders, cfg.data.scenes, cache_dir)
     sources = Sources.find(folders, cfg.data.depth, cfg.data.limit, need_table=not cfg.get("labeller"))
 
     with run_dir.locked():
         preflight.check_readable(sources)
         preflight.warn_of_overlap(sources)
-        categories = sources.categories | _missing_categories(cfg, sources, run_dir)
+        categories = find_categories(sources, cfg.get("labeller"), run_dir.labels)
         run_dir.claim(fixed_settings(config) | preflight.data_identity(sources, categories))
         extent = {"max_epochs": cfg.trainer.max_epochs, "test_files": preflight.test_identity(sources)}
         if run_dir.results.exists() and (results := read_record(run_dir.results))["extent"] == extent:
@@ -51,7 +52,7 @@ def run(cfg: DictConfig, swept: Sequence[str] | None = None, sweep: str | None =
         with tracking(cfg.wandb, run_dir, config, sweep) as tracker:
             figures = fit_and_test(cfg, sources, categories, cache_dir, run_dir, tracker, stopwatch)
         if figures is not None:
-            results = figures | {"model_labelled": 0, "extent": extent, "config": config}
+            results = figures | {"model_labelled": count_model_labelled(run_dir.labels), "extent": extent, "config": config}
             write_record(run_dir.results, results)
             print_results(results, run_dir)
 
@@ -63,9 +64,10 @@ def _check_counts(cfg: DictConfig) -> None:
             raise WsodError(f"{key} must be a whole number, {least} or more, not {value}.")
 
 
-def _with_demo_scenes(folders: Folders, counts: DictConfig, cache_dir: Path) -> Folders:
-    raise NotImplementedError
-
-
-def _missing_categories(cfg: DictConfig, sources: Sources, run_dir: RunDir) -> dict[str, str]:
-    return {}
+def _with_drawn_scenes(folders: Folders, counts: DictConfig, cache_dir: Path) -> Folders:
+    root = cache_dir / f"scenes-{CACHE_VERSION}-{counts.train}-{counts.test}"
+    train, audit, test = root / "demo-train", root / "demo-audit", root / "demo-test"
+    for seed, (folder, count, masks) in enumerate([(train, counts.train, audit), (test, counts.test, test / "GT")]):
+        if not (folder / "labels.csv").exists():  # it is written last
+            draw_scenes(folder, count, seed, mask_folder=masks)
+    return replace(folders, train=[train], test=folders.test or [test], audit=folders.audit or audit)

@@ -71,6 +71,10 @@ class Sources:
     audit: dict[str, Path]
     validation: ScoredSet | None
     tests: dict[str, ScoredSet]
+    prefixed: bool  # with several training folders, each name begins with its folder's
+
+    def own_name(self, sample: Sample) -> str:
+        return sample.name.partition("/")[2] if self.prefixed else sample.name
 
     @classmethod
     def find(cls, folders: Folders, depth: bool, limit: int | None, need_table: bool) -> "Sources":
@@ -106,7 +110,7 @@ class Sources:
                 )
         validation = ScoredSet.find(folders.val, depth) if folders.val else None
         tests = {name: ScoredSet.find(folder, depth) for name, folder in _by_name(folders.test).items()}
-        return cls(training, categories, audit, validation, tests)
+        return cls(training, categories, audit, validation, tests, prefixed=len(folders.train) > 1)
 
 
 def _read_categories(table: Path, names: Sequence[str], prefix: str, spans_folders: bool) -> dict[str, str]:
