@@ -48,6 +48,21 @@ csel:
   context_tokens: 8
   decoder_width: 256
 
+discovery:  # what initial_labels=self_supervised and judge=word_map look through
+  _target_: wsod_lightning.pseudo_labels.discovery.Discovery
+  backbone:  # the same as backbone=dinov2, so that the two share one cache
+    _target_: wsod_lightning.networks.backbones.DinoBackbone
+    _partial_: true
+    name: facebook/dinov2-small
+    layers: [3, 6, 9, 12]
+  clip:
+    _target_: wsod_lightning.networks.clip.load_clip
+    _partial_: true
+    name: ViT-B-16-quickgelu
+    pretrained: openai
+  clip_size: 160
+  use_category: true  # false: no CLIP, and no word
+
 pseudo_labels:
   tau: 3  # epochs in a round
   temperature: 1.0  # of Eq. 20

@@ -30,7 +30,9 @@ def job(cfg: DictConfig) -> None:
         run(cfg)
         return
     command = [word for word in sys.argv[1:] if "=" in word and not word.startswith("-")]
-    varied = {item.key_or_group for item in OverridesParser.create().parse_overrides(command) if item.is_sweep_override()}
+    varied = {
+        item.key_or_group for item in OverridesParser.create().parse_overrides(command) if item.is_sweep_override()
+    }
     swept = [word for word in launch.overrides.task if word.partition("=")[0].lstrip("+") in varied]
     run(cfg, swept, sweep=f"{'_'.join(sorted(varied)) or cfg.name}_{digest(sorted(command))[:8]}")
 

@@ -1,3 +1,3 @@
 _target_: wsod_lightning.networks.backbones.DinoBackbone
 name: facebook/dinov2-small
-layers: [9, 12]
+layers: [3, 6, 9, 12]

@@ -8,7 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from wsod_lightning.networks.layers import describe
+from wsod_lightning.networks.layers import describe, resized
 from wsod_lightning.networks.weights import fetching
 
 
@@ -92,9 +92,7 @@ class SegformerBackbone(Backbone):
 class DinoBackbone(Backbone):
     """DINOv2 (Oquab et al., 2023): the patch tokens of some layers, and last, where the class token attends."""
 
-    def __init__(
-        self, name: str | None, layers: Sequence[int], architecture: Mapping[str, Any] | None = None
-    ) -> None:
+    def __init__(self, name: str | None, layers: Sequence[int], architecture: Mapping[str, Any] | None = None) -> None:
         from transformers import Dinov2Model
 
         super().__init__()
@@ -107,7 +105,8 @@ class DinoBackbone(Backbone):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         grid = [side // self.strides[0] for side in images.shape[-2:]]
-        states = [self.model.embeddings(images)]  # each [B, 1 + patches, C]
+        whole_patches = resized(images, [count * self.strides[0] for count in grid])
+        states = [self.model.embeddings(whole_patches)]  # each [B, 1 + patches, C]
         for block in self.model.encoder.layer:
             states.append(block(states[-1]))
         maps = [self.model.layernorm(states[layer])[:, 1:] for layer in self.layers]
@@ -115,11 +114,11 @@ class DinoBackbone(Backbone):
         return [tokens.transpose(1, 2).unflatten(2, grid) for tokens in maps]
 
     def _class_attention(self, block: Any, tokens: Tensor) -> Tensor:
-        """[B, patches, heads], with a mean of 1 in each head. Fused attention does not give its weights away."""
+        """[B, patches, heads]: the log of each weight over the mean one. Fused attention keeps its own to itself."""
         attention, tokens = block.attention, block.norm1(tokens)
         products = attention.q_proj(tokens[:, :1]) * attention.k_proj(tokens[:, 1:])
         logits = products.unflatten(2, (self.channels[-1], -1)).sum(3) * attention.scaling
-        return torch.softmax(logits, 1) * logits.shape[1]
+        return torch.log(torch.softmax(logits, 1) * logits.shape[1] + 0.01)
 
     def spec(self) -> dict[str, Any]:
         return describe(self, name=None, layers=self.layers, architecture=_architecture(self.model.config))

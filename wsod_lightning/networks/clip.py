@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wsod_lightning.networks.layers import Normalise
+from wsod_lightning.networks.layers import Normalise, resized
 from wsod_lightning.networks.weights import fetching
 
 
@@ -66,3 +66,28 @@ def text_features(clip: Any, prompts: Sequence[str]) -> Tensor:
 def image_features(clip: Any, images: Tensor) -> Tensor:
     """Unit vectors [B, C] of images in [0, 1]."""
     return clip.encode_image(clip_normalise().to(images.device)(images), normalize=True)
+
+
+@torch.no_grad()
+def patch_features(clip: Any, images: Tensor, size: int) -> Tensor:
+    """[B, C, side, side] in the text features' space, from a ViT that sees images in [0, 1] at `size`.
+
+    The last block gives only its values, since its attention would mix all patches (MaskCLIP; Zhou et al., 2022).
+    """
+    visual = clip.visual
+    patches = visual.conv1(clip_normalise().to(images.device)(resized(images, (size, size), antialias=True)))
+    grid = patches.shape[-2:]
+    tokens = torch.cat([visual.class_embedding.expand(len(images), 1, -1), patches.flatten(2).mT], 1)
+    tokens = visual.ln_pre(tokens + positions_for(visual.positional_embedding, grid))
+    *blocks, last = visual.transformer.resblocks
+    for block in blocks:
+        tokens = block(tokens)
+    weight, bias = last.attn.in_proj_weight.chunk(3)[2], last.attn.in_proj_bias.chunk(3)[2]
+    values = last.attn.out_proj(F.linear(last.ln_1(tokens[:, 1:]), weight, bias))
+    return (visual.ln_post(values) @ visual.proj).mT.unflatten(2, grid)
+
+
+def positions_for(table: Tensor, grid: Sequence[int]) -> Tensor:
+    """A table [1 + side², C] of positions, resized to another grid. The global token's stays."""
+    side = round((len(table) - 1) ** 0.5)
+    return torch.cat([table[:1], resized(table[1:].T.reshape(1, -1, side, side), grid)[0].flatten(1).T])

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from wsod_lightning.networks.clip import clip_normalise
+from wsod_lightning.networks.clip import clip_normalise, positions_for
 from wsod_lightning.networks.layers import FusionStart, conv_block, input_fusion, resized
 from wsod_lightning.networks.prompts import ContextDecoder, LearnedPrompts
 
@@ -22,10 +22,7 @@ def attention_pool(pool: Any, last_stage: Tensor) -> Tensor:
     """Eq. 3 and 4: the global token, then the dense ones, [B, 1 + H·W, C]. CLIP's own pool keeps only the first."""
     tokens = last_stage.flatten(2).transpose(1, 2)
     tokens = torch.cat([tokens.mean(1, keepdim=True), tokens], 1)
-    global_position, positions = pool.positional_embedding[:1], pool.positional_embedding[1:]
-    side = round(len(positions) ** 0.5)
-    positions = resized(positions.T.reshape(1, -1, side, side), last_stage.shape[-2:])[0].flatten(1).T
-    tokens = tokens + torch.cat([global_position, positions])
+    tokens = tokens + positions_for(pool.positional_embedding, last_stage.shape[-2:])
     query, key, value = (
         project(tokens).unflatten(2, (pool.num_heads, -1)).transpose(1, 2)
         for project in (pool.q_proj, pool.k_proj, pool.v_proj)

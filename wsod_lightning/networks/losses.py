@@ -1,5 +1,8 @@
-"""The paper's losses."""
+"""The paper's losses, and the fast recipe's."""
 
+from dataclasses import dataclass
+
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -38,3 +41,30 @@ class PixelPositionAware:
 
     def __call__(self, logits: Tensor, label: Tensor, inputs: Tensor) -> Tensor:
         return pixel_position_aware_loss(logits, label)
+
+
+@dataclass(frozen=True)
+class OverlapAndEdges:
+    """One minus the soft IoU, plus a cost for each outline that runs between pixels of one colour.
+
+    Unlike cross-entropy, the IoU lets the network disagree with a wrong label, and counts a small object as a large one.
+    """
+
+    edge_weight: float = 2.0
+
+    def __call__(self, logits: Tensor, label: Tensor, inputs: Tensor) -> Tensor:
+        saliency = logits.float().sigmoid()
+        label, colours = (resized(maps, saliency.shape[-2:]) for maps in (label, inputs[:, :3]))
+        overlap = (saliency * label).sum((2, 3))
+        loss = (1 - (overlap + 1) / ((saliency + label).sum((2, 3)) - overlap + 1)).mean()
+        if not self.edge_weight:
+            return loss
+        return loss + self.edge_weight * sum(_cut_cost(saliency, colours, axis) for axis in (2, 3)) / 2
+
+
+def _cut_cost(saliency: Tensor, colours: Tensor, axis: int, reach: int = 2) -> Tensor:
+    """The chance that two pixels `reach` apart fall on different sides, weighted by how alike they look."""
+    length = saliency.shape[axis] - reach
+    here, there = saliency.narrow(axis, 0, length), saliency.narrow(axis, reach, length)
+    difference = (colours.narrow(axis, 0, length) - colours.narrow(axis, reach, length)).square().sum(1, keepdim=True)
+    return (torch.exp(-difference / 0.005) * (here + there - 2 * here * there)).mean()

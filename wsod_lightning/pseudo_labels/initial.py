@@ -6,10 +6,12 @@ from typing import Protocol
 
 import numpy as np
 import torch
+from scipy.special import expit
 
 from wsod_lightning.data.image_set import TrainingSet
 from wsod_lightning.data.images import read_map
-from wsod_lightning.data.preprocess import resize
+from wsod_lightning.data.preprocess import resize, to_uint8
+from wsod_lightning.pseudo_labels.discovery import Discovery
 from wsod_lightning.pseudo_labels.handcrafted import handcrafted_saliency
 
 
@@ -31,3 +33,14 @@ class Handcrafted:
                 yield resize(read_map(provided), (images.size, images.size))
             else:
                 yield handcrafted_saliency(images.inputs[index])
+
+
+@dataclass(frozen=True)
+class SelfSupervised:
+    discovery: Discovery
+
+    def __call__(self, images: TrainingSet, indices: range, device: torch.device) -> Iterator[np.ndarray]:
+        size = images.size, images.size
+        found = self.discovery.saliency(images, indices, device)
+        # Soft at the outline, where the CRF is to decide.
+        return (to_uint8(expit(8 * (resize(saliency.numpy(), size) - 0.5))) for saliency in found)

@@ -3,11 +3,13 @@
 from typing import Protocol
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torchvision.transforms.v2.functional import gaussian_blur
 
-from wsod_lightning.networks.layers import min_max
-from wsod_lightning.pseudo_labels.evidence import Evidence
+from wsod_lightning.networks.layers import min_max, resized
+from wsod_lightning.pseudo_labels.discovery import Discovery
+from wsod_lightning.pseudo_labels.evidence import Evidence, Witnesses
 
 
 class Judge(Protocol):
@@ -32,3 +34,32 @@ class MaskedImageJudge:
         witnesses = evidence.witnesses
         cosines = witnesses.csel.classify_masked(evidence.inputs, smooth(mask), witnesses.text)
         return cosines.gather(1, evidence.category[:, None])[:, 0]
+
+
+class WordMapJudge:
+    """The correlation of a mask with the object grown from where CLIP sees the word.
+
+    A masked image still looks like its category with background left in, or with half the object gone. A correlation
+    falls with both, and needs no pass through CLIP for each mask.
+    """
+
+    needs_csel = False
+
+    def __init__(self, discovery: Discovery) -> None:
+        self.discovery = discovery
+        self.word_maps: Tensor | None = None  # [images, 1, side, side]
+
+    def __call__(self, evidence: Evidence, mask: Tensor) -> Tensor:
+        if self.word_maps is None:
+            self.word_maps = self._find(evidence.witnesses)
+        word_map = self.word_maps[list(evidence.indices)].to(mask.device)
+        pair = (maps.flatten(1) for maps in (resized(mask, word_map.shape[-2:], antialias=True), word_map))
+        return F.cosine_similarity(*(values - values.mean(1, keepdim=True) for values in pair))
+
+    def _find(self, witnesses: Witnesses) -> Tensor:
+        images = witnesses.images
+        maps = [
+            (graph.grow(reading.hint) if reading else torch.zeros_like(attention)).view(1, graph.side, graph.side)
+            for graph, attention, reading in self.discovery.views(images, range(len(images)), witnesses.device)
+        ]
+        return torch.stack(maps)

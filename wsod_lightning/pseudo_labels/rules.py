@@ -1,4 +1,4 @@
-"""Update rules: the next pseudo label, before the CRF. These are the rows of the paper's Table 3."""
+"""Update rules: the next pseudo label, before the CRF. All but the last are rows of the paper's Table 3."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -60,3 +60,18 @@ class ConfidenceWeighted:
 
     def __call__(self, evidence: Evidence) -> Proposal:
         return weigh(self.judge, evidence, evidence.category_map, self.temperature)
+
+
+@dataclass(frozen=True)
+class JudgedPrediction:
+    """The paper's rule with the SOD network's own prediction as the new map, so that no second network is trained."""
+
+    judge: Judge
+    temperature: float
+
+    @property
+    def needs_csel(self) -> bool:
+        return self.judge.needs_csel
+
+    def __call__(self, evidence: Evidence) -> Proposal:
+        return weigh(self.judge, evidence, evidence.prediction, self.temperature)

@@ -52,7 +52,11 @@ def run(cfg: DictConfig, swept: Sequence[str] | None = None, sweep: str | None =
         with tracking(cfg.wandb, run_dir, config, sweep) as tracker:
             figures = fit_and_test(cfg, sources, categories, cache_dir, run_dir, tracker, stopwatch)
         if figures is not None:
-            results = figures | {"model_labelled": count_model_labelled(run_dir.labels), "extent": extent, "config": config}
+            results = figures | {
+                "model_labelled": count_model_labelled(run_dir.labels),
+                "extent": extent,
+                "config": config,
+            }
             write_record(run_dir.results, results)
             print_results(results, run_dir)
 

@@ -129,5 +129,7 @@ def _by_name(folders: Iterable[Path]) -> dict[str, Path]:
     named = [(folder.name if folder.name not in ("", "..") else folder.resolve().name, folder) for folder in folders]
     for name, count in Counter(name for name, _ in named).items():
         if count > 1:
-            raise WsodError(f"{count} of the folders are called {name}, so their results would mix. Rename or link one.")
+            raise WsodError(
+                f"{count} of the folders are called {name}, so their results would mix. Rename or link one."
+            )
     return dict(named)

@@ -1,0 +1,3 @@
+_target_: wsod_lightning.networks.sharp.SharpDecoder
+uses_depth: ${data.depth}
+width: 64

@@ -1,0 +1,38 @@
+# @package _global_
+# The recommended recipe: a light decoder on frozen DINOv2 features, taught by self-supervised labels.
+defaults:
+  - override /backbone: dinov2
+  - override /decoder: sharp
+  - override /loss: overlap_and_edges
+  - override /augmentation: flip
+  - override /initial_labels: self_supervised
+  - override /update: judged
+  - override /judge: word_map
+  - override /labeller: zero_shot
+
+name: rgbd_fast
+data:
+  size: 308
+  batch_size: 8
+network:
+  fusion: null
+  freeze_backbone: true
+csel:
+  size: 160
+  fusion: identity
+crf:
+  size: 154
+  iterations: 5
+  gaussian_sxy: 2.0
+  bilateral_sxy: 30.0
+  bilateral_srgb: 8.0
+pseudo_labels:
+  tau: 2
+  temperature: 0.1
+optimizer:
+  lr: 4e-3
+  backbone_lr_scale: 0.0025
+  clip_lr_scale: 0.001
+  cosine_decay: true
+trainer:
+  max_epochs: 6

@@ -1,0 +1,2 @@
+_target_: wsod_lightning.pseudo_labels.judges.WordMapJudge
+discovery: ${discovery}

@@ -1,0 +1,2 @@
+_target_: wsod_lightning.networks.losses.OverlapAndEdges
+edge_weight: 2.0

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+import torch
+from lightning import Callback, Trainer
+
+from tests.pseudo_labels.refiners import add_hundred
+from wsod_lightning.data.augmentation import Augmentation
+from wsod_lightning.data.datamodule import SaliencyData
+from wsod_lightning.networks.backbones import TimmBackbone
+from wsod_lightning.networks.losses import PixelPositionAware
+from wsod_lightning.networks.pyramid import PyramidDecoder
+from wsod_lightning.networks.sod import SodNetwork
+from wsod_lightning.pseudo_labels.callback import PseudoLabelRefresh
+from wsod_lightning.pseudo_labels.history import LabelHistory
+from wsod_lightning.pseudo_labels.rules import Proposal
+from wsod_lightning.training.module import Optimisation, WeaklySupervised
+
+
+def numbered(images, indices, device):
+    return (np.full((images.size, images.size), index + 1, np.uint8) for index in indices)
+
+
+class AddTen:
+    def __init__(self):
+        self.inputs, self.modes = [], set()
+
+    def __call__(self, evidence):
+        self.inputs.append(evidence.inputs)
+        self.modes.add((evidence.witnesses.sod.training, torch.is_grad_enabled()))
+        return Proposal(evidence.label + 10 / 255)
+
+
+class Spy(Callback):
+    """Notes, for each epoch, how far each label that the network trains on is from its round 0."""
+
+    def __init__(self):
+        self.gains = {}
+
+    def on_train_batch_start(self, trainer, module, batch, batch_idx):
+        assert module.sod.training
+        gains = (255 * batch["label"][:, 0, 28, 28]).round().int() - batch["index"] - 1
+        self.gains.setdefault(trainer.current_epoch, set()).update(gains.tolist())
+
+
+def train(images, rule, refiner=None, workers=0, epochs=5):
+    data = SaliencyData(images, Augmentation(), batch_size=2, workers=workers)
+    backbone = TimmBackbone("test_resnet", pretrained=False)
+    sod = SodNetwork(backbone, PyramidDecoder(backbone.channels, 4), images.size, True, "identity")
+    refresh = PseudoLabelRefresh(data, numbered, rule, refiner, 2, LabelHistory(images, {}), lambda *_: None)
+    spy = Spy()
+    trainer = Trainer(
+        max_epochs=epochs, callbacks=[refresh, spy], accelerator="cpu", logger=False, enable_checkpointing=False
+    )
+    trainer.fit(WeaklySupervised(sod, None, PixelPositionAware(), Optimisation(1e-3)), data)
+    return list(spy.gains.values())
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_the_very_next_epoch_trains_on_the_new_labels(training_set, workers):
+    assert train(training_set, AddTen(), workers=workers) == [{0}, {0}, {10}, {10}, {20}]
+
+
+def test_without_a_rule_round_0_stays(training_set):
+    assert train(training_set, None, epochs=3) == [{0}] * 3
+
+
+def test_a_refresh_sees_unaugmented_images_in_eval_mode(training_set):
+    train(training_set, rule := AddTen(), epochs=2)
+    assert torch.equal(torch.cat(rule.inputs), torch.tensor(training_set.inputs.stack(range(6))) / 255)
+    assert rule.modes == {(False, False)}
+
+
+def test_round_0_and_each_refresh_pass_once_through_the_refiner(training_set):
+    assert train(training_set, AddTen(), add_hundred, epochs=3) == [{100}, {100}, {210}]

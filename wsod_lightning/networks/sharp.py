@@ -1,0 +1,82 @@
+"""A light decoder for a ViT's coarse tokens, which takes its edges from the pixels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from wsod_lightning.networks.layers import conv_block, describe, resized
+
+_CELLS = 22  # along each side, for local means
+
+
+def local_contrast(pixels: Tensor, logits: Tensor) -> Tensor:
+    """How much nearer each pixel is to the mean of the object around it than to that of the background, in [-1, 1].
+
+    A few channels can learn that an edge is there, but not which side of it this image's object lies on.
+    Channel 0 compares colour, and channel 1, if there is depth, compares depth.
+    """
+    saliency = logits.detach().sigmoid()
+    distances = []
+    for weight in saliency.square(), (1 - saliency).square():
+        cells = F.avg_pool2d(
+            torch.cat([weight * pixels, weight], 1), max(1, pixels.shape[-1] // _CELLS), ceil_mode=True
+        )
+        sums = F.avg_pool2d(cells, 3, 1, 1)
+        squares = (pixels - resized(sums[:, :-1] / (sums[:, -1:] + 1e-4), pixels.shape[-2:])).square()
+        distances.append(torch.cat([squares[:, :3].sum(1, keepdim=True), squares[:, 3:]], 1))
+    to_object, to_background = distances
+    return (to_background - to_object) / (to_background + to_object + 0.05)
+
+
+class Refinement(nn.Module):
+    """One step up in resolution: it corrects the logits, given coarser features and the pixels' own."""
+
+    def __init__(self, inputs: int, widths: Sequence[int], uses_depth: bool) -> None:
+        super().__init__()
+        sizes = [inputs + 2 + uses_depth, *widths]
+        self.blocks = nn.Sequential(*(conv_block(*pair) for pair in zip(sizes, widths, strict=False)))
+        self.head = nn.Conv2d(widths[-1], 1, 1)
+
+    def forward(self, coarse: Tensor, logits: Tensor, detail: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        size = detail.shape[-2:]
+        logits = resized(logits, size)
+        cues = [local_contrast(resized(pixels, size), logits), (logits.detach() / 2).tanh()]
+        features = self.blocks(torch.cat([resized(coarse, size), detail, *cues], 1))
+        return features, logits + self.head(features)
+
+
+class SharpDecoder(nn.Module):
+    """Finds the object among the tokens, then redraws it at a quarter and at half of the input's size."""
+
+    def __init__(self, channels: Sequence[int], uses_depth: bool, width: int = 64) -> None:
+        super().__init__()
+        self.channels, self.uses_depth, self.width = list(channels), uses_depth, width
+        self.tokens = conv_block(sum(channels), width, 1)
+        self.gaze = nn.Conv2d(width, 1, 1)
+        self.scene = nn.Conv2d(width, width, 1)
+        self.context = conv_block(width, width)
+        self.head = nn.Conv2d(width, 1, 1)
+        self.enlarge = nn.Sequential(nn.Conv2d(width, 4 * 16, 1), nn.PixelShuffle(2))
+        self.half_detail = conv_block(3 + uses_depth, 8, kernel=4, stride=2)
+        self.quarter_detail = conv_block(8, 16, stride=2)
+        self.at_quarter = Refinement(16 + 16, [16, 8], uses_depth)
+        self.at_half = Refinement(8 + 8, [8], uses_depth)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, features: Sequence[Tensor], inputs: Tensor) -> Tensor:
+        grid = features[-1].shape[-2:]
+        tokens = self.tokens(torch.cat([resized(maps, grid) for maps in features], 1))
+        # Saliency is relative, so each token is set against a summary of what stands out in the whole image.
+        gaze = self.gaze(tokens).flatten(2).softmax(2).unflatten(2, grid)
+        tokens = tokens + self.context(tokens + self.scene((gaze * tokens).sum((2, 3), keepdim=True)))
+
+        inputs = inputs.contiguous(memory_format=torch.channels_last)
+        half, pixels = self.half_detail(inputs), F.avg_pool2d(inputs, 2)
+        decoded, logits = self.at_quarter(self.enlarge(tokens), self.head(tokens), self.quarter_detail(half), pixels)
+        return self.at_half(decoded, logits, half, pixels)[1]
+
+    def spec(self) -> dict[str, Any]:
+        return describe(self, channels=self.channels, uses_depth=self.uses_depth, width=self.width)

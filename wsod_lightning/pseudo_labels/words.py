@@ -1,0 +1,52 @@
+"""Where in an image CLIP sees its category word."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from wsod_lightning.data.image_set import TrainingSet, unpack
+from wsod_lightning.networks.clip import patch_features, text_features
+from wsod_lightning.networks.weights import weights_digest
+from wsod_lightning.pseudo_labels.patches import PatchGraph
+from wsod_lightning.pseudo_labels.zero_shot import PROMPT, read_vocabulary
+
+SCENERY: Sequence[str] = (
+    *("sky", "wall", "floor", "ground", "grass", "tree", "leaves", "water", "road", "table"),
+    *("building", "sand", "snow", "cloth", "mountain", "rock", "background", "room", "field", "wood"),
+)
+
+
+class Reading(NamedTuple):
+    """Probabilities for each patch."""
+
+    word: Tensor  # that it shows the category, and no everyday object or scenery
+    hint: Tensor  # the same at twice the temperature, which reaches beyond the object's telling parts
+    thing: Tensor  # that it is no scenery
+    person: Tensor
+
+
+class WordReader:
+    """Sets a word against a fixed vocabulary, so that its reading does not depend on the other images' categories."""
+
+    def __init__(self, clip: Any, size: int, images: TrainingSet, device: torch.device) -> None:
+        clip.to(device)
+        settings = [size, weights_digest(clip.visual)]
+        self.patches = images.derived(
+            "clip", settings, lambda photos: [patch_features(clip, photos, size)], device, "CLIP features"
+        )
+        self.categories = images.categories
+        self.words, self.others = (
+            text_features(clip, [PROMPT.format(name) for name in names]).cpu()
+            for names in (images.category_names, [*SCENERY, "person", *read_vocabulary(None)])
+        )
+
+    def __call__(self, index: int, graph: PatchGraph) -> Reading:
+        patches = F.normalize(unpack(self.patches[index])[0].float(), dim=0)
+        texts = torch.cat([self.words[self.categories[index], None], self.others])
+        logits = 100 * graph.averaged(graph.pooled(torch.einsum("kc,chw->khw", texts, patches)))
+        others = logits[1:].softmax(0)
+        word, hint = (logits.softmax(0)[0], (logits / 2).softmax(0)[0])
+        return Reading(word, hint, 1 - others[: len(SCENERY)].sum(0), others[len(SCENERY)])
