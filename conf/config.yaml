@@ -30,6 +30,7 @@ data:
   depth: true
   size: 352
   batch_size: 10
+  min_epoch_images: 0  # a smaller set is passed over several times in an epoch
   workers: 0  # loader processes. Images come ready from the cache, so a CPU run needs none
 
 network:

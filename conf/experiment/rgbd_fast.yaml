@@ -4,28 +4,24 @@ defaults:
   - override /backbone: dinov2
   - override /decoder: sharp
   - override /loss: overlap_and_edges
-  - override /augmentation: flip
+  - override /augmentation: flip_shrink
   - override /initial_labels: self_supervised
   - override /update: judged
   - override /judge: word_map
+  - override /crf: quick
   - override /labeller: zero_shot
 
 name: rgbd_fast
 data:
   size: 308
   batch_size: 8
+  min_epoch_images: 400
 network:
   fusion: null
   freeze_backbone: true
 csel:
   size: 160
   fusion: identity
-crf:
-  size: 154
-  iterations: 5
-  gaussian_sxy: 2.0
-  bilateral_sxy: 30.0
-  bilateral_srgb: 8.0
 pseudo_labels:
   tau: 2
   temperature: 0.1

@@ -2,6 +2,7 @@
 # The paper's method, sized for a CPU.
 defaults:
   - override /backbone: timm
+  - override /crf: small
 
 name: rgbd_small
 data:
@@ -10,8 +11,6 @@ network:
   fusion: identity
 csel:
   fusion: identity
-crf:
-  size: ${data.size}
 pseudo_labels:
   tau: 2
   temperature: 0.07

@@ -47,7 +47,7 @@ def test_class_attention_is_the_models_own(tiny):
     images = torch.randn(2, 3, 56, 84)
     reference = backbone.model(images, output_attentions=True)
     tokens, attention = backbone(images)
-    expected = reference.attentions[-1][:, :, 0, 1:]
+    expected = torch.cat(reference.attentions[-2:], 1)[:, :, 0, 1:]
     torch.testing.assert_close(attention.flatten(2).exp() - 0.01, expected / expected.mean(2, keepdim=True))
     torch.testing.assert_close(tokens.flatten(2).mT, reference.last_hidden_state[:, 1:])
 

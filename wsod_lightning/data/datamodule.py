@@ -1,5 +1,6 @@
 """Batches for training and validation, and the pseudo labels as part of a checkpoint."""
 
+import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import torch
 from lightning import LightningDataModule
 from torch import Tensor
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import ConcatDataset, DataLoader, Dataset, DistributedSampler
 
 from wsod_lightning.data.augmentation import Augmentation
 from wsod_lightning.data.image_set import ImageSet, TrainingSet, unit_range
@@ -40,10 +41,12 @@ class SaliencyData(LightningDataModule):
         seed: int = 0,
         validation: ImageSet | None = None,
         validation_masks: Sequence[Path] = (),
+        min_epoch_images: int = 0,
     ) -> None:
         super().__init__()
         self.training, self.validation, self.validation_masks = training, validation, validation_masks
         self.augmentation, self.batch_size, self.workers, self.seed = augmentation, batch_size, workers, seed
+        self.passes = max(1, math.ceil(min_epoch_images / len(training)))
         if workers:
             training.pseudo_labels.share_memory_()
 
@@ -52,13 +55,14 @@ class SaliencyData(LightningDataModule):
         self.training.pseudo_labels.copy_(labels)
 
     def train_dataloader(self) -> DataLoader[dict[str, Any]]:
+        epoch: Dataset[dict[str, Any]] = ConcatDataset([self.training] * self.passes)
         # With one process too: the order then depends on the seed and the epoch alone, so a resumed run repeats it.
         sampler: DistributedSampler[int] = DistributedSampler(
-            self.training, self.trainer.world_size, self.trainer.global_rank, seed=self.seed
+            epoch, self.trainer.world_size, self.trainer.global_rank, seed=self.seed
         )
         sampler.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
         lone_image = len(sampler) > 1 and len(sampler) % self.batch_size == 1  # too little for BatchNorm
-        return self._loader(self.training, sampler, drop_last=lone_image)
+        return self._loader(epoch, sampler, drop_last=lone_image)
 
     def val_dataloader(self) -> Iterable[Any]:
         if self.validation is None:
@@ -77,7 +81,9 @@ class SaliencyData(LightningDataModule):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.set_pseudo_labels(state_dict["pseudo_labels"])
 
-    def _loader(self, images: ImageSet, sampler: Iterable[int], drop_last: bool = False) -> DataLoader[dict[str, Any]]:
+    def _loader(
+        self, images: Dataset[Any], sampler: Iterable[int], drop_last: bool = False
+    ) -> DataLoader[dict[str, Any]]:
         return DataLoader(
             images,
             self.batch_size,

@@ -90,7 +90,7 @@ class SegformerBackbone(Backbone):
 
 
 class DinoBackbone(Backbone):
-    """DINOv2 (Oquab et al., 2023): the patch tokens of some layers, and last, where the class token attends."""
+    """DINOv2 (Oquab et al., 2023): the patch tokens of some layers, then the class token's last two attentions."""
 
     def __init__(self, name: str | None, layers: Sequence[int], architecture: Mapping[str, Any] | None = None) -> None:
         from transformers import Dinov2Model
@@ -100,7 +100,7 @@ class DinoBackbone(Backbone):
         self.model.embeddings.mask_token.requires_grad_(False)  # for pretraining only
         self.layers = list(layers)
         config = self.model.config
-        self.channels = [config.hidden_size] * len(layers) + [config.num_attention_heads]
+        self.channels = [config.hidden_size] * len(layers) + [2 * config.num_attention_heads]
         self.strides = [config.patch_size] * len(self.channels)
 
     def forward(self, images: Tensor) -> list[Tensor]:
@@ -110,14 +110,15 @@ class DinoBackbone(Backbone):
         for block in self.model.encoder.layer:
             states.append(block(states[-1]))
         maps = [self.model.layernorm(states[layer])[:, 1:] for layer in self.layers]
-        maps.append(self._class_attention(self.model.encoder.layer[-1], states[-2]))
+        attention = map(self._class_attention, self.model.encoder.layer[-2:], states[-3:-1])
+        maps.append(torch.cat(list(attention), 2))
         return [tokens.transpose(1, 2).unflatten(2, grid) for tokens in maps]
 
     def _class_attention(self, block: Any, tokens: Tensor) -> Tensor:
         """[B, patches, heads]: the log of each weight over the mean one. Fused attention keeps its own to itself."""
         attention, tokens = block.attention, block.norm1(tokens)
         products = attention.q_proj(tokens[:, :1]) * attention.k_proj(tokens[:, 1:])
-        logits = products.unflatten(2, (self.channels[-1], -1)).sum(3) * attention.scaling
+        logits = products.unflatten(2, (attention.num_attention_heads, -1)).sum(3) * attention.scaling
         return torch.log(torch.softmax(logits, 1) * logits.shape[1] + 0.01)
 
     def spec(self) -> dict[str, Any]:

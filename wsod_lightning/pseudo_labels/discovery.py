@@ -14,7 +14,7 @@ from wsod_lightning.pseudo_labels.handcrafted import handcrafted_saliency
 from wsod_lightning.pseudo_labels.patches import PatchGraph, shares
 from wsod_lightning.pseudo_labels.words import Reading, WordReader
 
-CONTRAST_SHARE = 0.3  # of the seeds
+CONTRAST_SHARE = 0.35  # of the seeds
 WORD_SHARE = 0.2
 PERSON_SHARE = 3.0  # for a person who fills the image. DINOv2 hardly attends to people, and viewers do
 SEEN = 0.003  # below this probability everywhere, CLIP does not see the word at all
@@ -24,7 +24,7 @@ CANDIDATE = 0.64  # of a map's mean on its object
 
 def salient_seeds(attention: Tensor, contrast: Tensor) -> Tensor:
     """Where DINOv2 attends, and more so where colour and depth stand out too."""
-    attended = shares(attention * (contrast + 0.3))
+    attended = shares(attention * (contrast + 0.35))
     return attended.lerp(shares(contrast), CONTRAST_SHARE)
 
 

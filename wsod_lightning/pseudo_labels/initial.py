@@ -43,4 +43,4 @@ class SelfSupervised:
         size = images.size, images.size
         found = self.discovery.saliency(images, indices, device)
         # Soft at the outline, where the CRF is to decide.
-        return (to_uint8(expit(8 * (resize(saliency.numpy(), size) - 0.5))) for saliency in found)
+        return (to_uint8(expit(6 * (resize(saliency.numpy(), size) - 0.5))) for saliency in found)

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from wsod_lightning.networks.layers import min_max
 
-COLOUR_SHARE, COLOUR_SCALE = 0.15, 0.03  # features bleed into an object's surroundings, and colour does not
+COLOUR_SHARE, COLOUR_SCALE = 0.1, 0.03  # features bleed into an object's surroundings, and colour does not
 DEPTH_SHARE, DEPTH_SCALE = 0.1, 0.02
-CUT = 0.65  # of the range of affinities. Above one half, since seeds spread too far rather than too little
+CUT = 0.62  # of the range of affinities. Above one half, since seeds spread too far rather than too little
 RIDGE = 15 / 484  # for each patch
 SAME_OBJECT = 0.5  # the likeness that joins two neighbours
 
@@ -38,7 +38,8 @@ class PatchGraph:
 
     def pooled(self, maps: Tensor) -> Tensor:
         """[C, H, W] to [C, side²]."""
-        return F.interpolate(maps[None], (self.side, self.side), mode="bilinear", antialias=True)[0].flatten(1)
+        shrinks = maps.shape[-1] > self.side
+        return F.interpolate(maps[None], (self.side, self.side), mode="area" if shrinks else "bilinear")[0].flatten(1)
 
     def averaged(self, values: Tensor) -> Tensor:
         """Each patch's values, [C, side²], become the mean of those of the patches most like it."""

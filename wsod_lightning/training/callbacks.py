@@ -74,6 +74,10 @@ class EpochCheckpoint(Callback):
     def __init__(self, path: Path, stopwatch: Stopwatch) -> None:
         self.path, self.stopwatch = path, stopwatch
 
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        if (epochs := checkpoint["epoch"] + 1) > (trainer.max_epochs or 0):
+            raise WsodError(f"{self.path} has trained {epochs} epochs already. For fewer, choose another run_dir.")
+
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         with self.stopwatch("checkpoints"):
             trainer.save_checkpoint(self.path, weights_only=False)

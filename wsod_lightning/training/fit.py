@@ -92,6 +92,7 @@ def _build_data(cfg: DictConfig, sources: Sources, categories: Sequence[str], ca
         cfg.seed,
         ImageSet(validation.samples, cfg.data.size, cache_dir) if validation else None,
         validation.masks if validation else (),
+        cfg.data.min_epoch_images,
     )
 
 

@@ -15,7 +15,7 @@ from wsod_lightning.training import preflight
 from wsod_lightning.training.categories import count_model_labelled, find_categories
 from wsod_lightning.training.identity import fixed_settings, run_folder
 from wsod_lightning.training.results import print_results
-from wsod_lightning.training.run_dir import RunDir, is_first_process, read_record, write_record
+from wsod_lightning.training.run_dir import RunDir, write_record
 from wsod_lightning.training.sources import Folders, Sources
 from wsod_lightning.training.stopwatch import Stopwatch
 
@@ -26,7 +26,7 @@ def run(cfg: DictConfig, swept: Sequence[str] | None = None, sweep: str | None =
     """In a multirun, `swept` has the overrides that differ between its jobs and `sweep` is its name."""
     stopwatch = Stopwatch()
     config: Any = OmegaConf.to_container(cfg, resolve=True)
-    _check_counts(cfg)
+    _check_numbers(cfg)
     run_dir = RunDir(run_folder(config, swept))
     cache_dir = Path(str(cfg.cache_dir)).expanduser() if cfg.cache_dir else default_cache_dir()
     folders = Folders.from_settings(cfg.data)
@@ -41,7 +41,7 @@ def run(cfg: DictConfig, swept: Sequence[str] | None = None, sweep: str | None =
         categories = find_categories(sources, cfg.get("labeller"), run_dir.labels)
         run_dir.claim(fixed_settings(config) | preflight.data_identity(sources, categories))
         extent = {"max_epochs": cfg.trainer.max_epochs, "test_files": preflight.test_identity(sources)}
-        if run_dir.results.exists() and (results := read_record(run_dir.results))["extent"] == extent:
+        if results := run_dir.finished(extent):
             log.info(f"{run_dir.path} is finished.")
             print_results(results, run_dir)
             return
@@ -61,11 +61,13 @@ def run(cfg: DictConfig, swept: Sequence[str] | None = None, sweep: str | None =
             print_results(results, run_dir)
 
 
-def _check_counts(cfg: DictConfig) -> None:
+def _check_numbers(cfg: DictConfig) -> None:
     for key, least in {"pseudo_labels.tau": 1, "data.batch_size": 1, "data.size": 32, "trainer.max_epochs": 0}.items():
         value = OmegaConf.select(cfg, key)
         if not isinstance(value, int) or value < least:
             raise WsodError(f"{key} must be a whole number, {least} or more, not {value}.")
+    if not isinstance(temperature := cfg.pseudo_labels.temperature, int | float) or temperature <= 0:
+        raise WsodError(f"pseudo_labels.temperature must be a number above zero, not {temperature}.")
 
 
 def _with_drawn_scenes(folders: Folders, counts: DictConfig, cache_dir: Path) -> Folders:

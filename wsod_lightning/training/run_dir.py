@@ -74,6 +74,13 @@ class RunDir:
         with lock:
             yield
 
+    def finished(self, extent: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The results, if they are those of this many epochs and these test files, and the model is still there."""
+        if not (self.results.exists() and self.model.exists()):
+            return None
+        results = read_record(self.results)
+        return results if results["extent"] == extent else None
+
     def claim(self, identity: Mapping[str, Any]) -> None:
         """Note whose folder this is. Refuse it if it holds another run's training."""
         if self.checkpoint.exists() or self.results.exists() or self.model.exists():

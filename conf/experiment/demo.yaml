@@ -1,0 +1,11 @@
+# @package _global_
+# The recommended recipe, on scenes that it draws itself.
+defaults:
+  - rgbd_fast
+  - _self_
+
+name: demo
+data:
+  scenes:
+    train: 96
+    test: 40

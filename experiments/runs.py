@@ -1,0 +1,56 @@
+"""What the benchmarks share: starting a run, scoring it, and printing a table."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from hydra import compose, initialize_config_dir
+from omegaconf import DictConfig
+from torch.utils.data import default_collate
+
+from wsod_lightning.__main__ import CONFIG_DIR
+from wsod_lightning.cache import default_cache_dir
+from wsod_lightning.data.datamodule import as_floats, cached_maps
+from wsod_lightning.data.image_set import ImageSet
+from wsod_lightning.data.images import read_mask
+from wsod_lightning.data.preprocess import to_uint8
+from wsod_lightning.evaluation.metrics import s_measure_and_mae
+from wsod_lightning.inference.maps import saliency_map
+from wsod_lightning.inference.model_file import load_model
+from wsod_lightning.pseudo_labels.features import cached_features
+from wsod_lightning.training.run import run
+from wsod_lightning.training.sources import ScoredSet
+
+
+def configure(*overrides: str) -> DictConfig:
+    with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
+        return compose("config", list(overrides))
+
+
+def train(run_dir: Path, *overrides: str) -> dict[str, Any]:
+    """The results of that run. One that is finished is not repeated."""
+    run(configure(*overrides, f"run_dir='{run_dir}'", "wandb.mode=disabled", "trainer.enable_progress_bar=false"))
+    return json.loads((run_dir / "results.json").read_text())
+
+
+@torch.no_grad()
+def score(run_dir: Path, folder: Path) -> tuple[float, float]:
+    """S and MAE of a run's frozen-backbone model, as its test would give them, but from cached features."""
+    network: Any = load_model(run_dir / "model.safetensors")
+    scored = ScoredSet.find(folder, network.uses_depth)
+    images = ImageSet(scored.samples, network.size, default_cache_dir())
+    images.features = cached_features(network.backbone, images, torch.device("cpu"))
+    figures = []
+    for index, mask in enumerate(map(read_mask, scored.masks)):
+        maps = as_floats(default_collate([images[index]]))
+        logits = network(maps["inputs"], cached_maps(maps))[0, 0].numpy()
+        figures.append(s_measure_and_mae(to_uint8(saliency_map(logits, mask.shape)), mask))
+    return tuple(np.mean(figures, 0).tolist())
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    for row in [header, ["---"] * len(header), *rows]:
+        print("|", " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row), "|")

@@ -1,0 +1,68 @@
+from types import SimpleNamespace
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from wsod_lightning.pseudo_labels.discovery import named_object
+from wsod_lightning.pseudo_labels.judges import WordMapJudge
+from wsod_lightning.pseudo_labels.patches import PatchGraph
+from wsod_lightning.pseudo_labels.words import Reading
+
+DOG, BICYCLE = 1, 2
+
+
+@pytest.fixture
+def scene():
+    """Which object each patch shows: a dog on the left, a bicycle on the right."""
+    layout = torch.zeros(22, 22, dtype=torch.long)
+    layout[6:16, 2:9], layout[6:16, 12:20] = DOG, BICYCLE
+    return layout
+
+
+def graph_of(layout, depth=None):
+    torch.manual_seed(0)
+    tokens = F.one_hot(layout, 32).permute(2, 0, 1) + 0.05 * torch.randn(32, 22, 22)
+    pixels = torch.full((3, 22, 22), 0.5)
+    return PatchGraph([tokens], pixels if depth is None else torch.cat([pixels, depth[None]]))
+
+
+def spot(row, column):
+    place = torch.zeros(22, 22)
+    place[row : row + 2, column : column + 2] = 1
+    return place.flatten()
+
+
+def reading(word):
+    return Reading(word, word + 1e-6, torch.ones_like(word), torch.zeros_like(word))
+
+
+def test_a_few_seeds_grow_into_their_whole_object(scene):
+    assert torch.equal(graph_of(scene).grow(spot(8, 4)) > 0.5, scene.flatten() == DOG)
+
+
+def test_depth_tells_apart_what_looks_alike(scene):
+    twins, seeds, other = (scene > 0).long(), spot(8, 4), scene.flatten() == BICYCLE
+    plain, deep = (graph_of(twins, depth).grow(seeds) for depth in (None, (scene == DOG).float()))
+    assert deep[other].mean() < plain[other].mean() - 0.02
+
+
+@pytest.mark.parametrize(("word", "named"), [(spot(8, 4), DOG), (spot(8, 14), BICYCLE)])
+def test_the_word_chooses_a_whole_object_from_a_part_of_it(scene, word, named):
+    found = named_object(graph_of(scene), (scene > 0).flatten().float(), reading(word))
+    assert torch.equal(found > 0.5, scene.flatten() == named)
+
+
+def test_a_word_that_is_not_seen_chooses_nothing(scene):
+    found = named_object(graph_of(scene), (scene > 0).flatten().float(), reading(1e-4 * spot(8, 4)))
+    assert torch.equal(found > 0.5, scene.flatten() > 0)
+
+
+def test_the_judge_dislikes_missing_parts_and_extra_background(scene):
+    views = [(graph_of(scene), None, reading(spot(8, 4)))]
+    judge = WordMapJudge(SimpleNamespace(views=lambda *_: views))
+    evidence = SimpleNamespace(indices=[0], witnesses=SimpleNamespace(images=[0], device="cpu"))
+    dog = (scene == DOG).float()[None, None]
+    worse = [dog * (torch.arange(22) < 5), F.max_pool2d(dog, 3, 1, 1), (scene > 0).float()[None, None], 1 - dog]
+    for mask in [*worse, torch.ones_like(dog), torch.zeros_like(dog)]:
+        assert judge(evidence, mask) < judge(evidence, dog) - 0.1

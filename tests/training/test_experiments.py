@@ -1,0 +1,158 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from tests.training.conftest import EXPERIMENTS
+from wsod_lightning import Predictor
+from wsod_lightning.data.folders import find_samples
+from wsod_lightning.data.images import image_size, read_map
+from wsod_lightning.data.preprocess import to_uint8
+from wsod_lightning.data.tables import read_labels
+from wsod_lightning.evaluation.scoring import score_folders
+from wsod_lightning.training.module import WeaklySupervised
+
+RUN = Path("run")
+
+
+def assert_same_outcome(first, second):
+    torch.testing.assert_close(*(load_file(run / "model.safetensors") for run in (first, second)), atol=0, rtol=0)
+    labels = [{path.name: path.read_bytes() for path in (run / "pseudo_labels").iterdir()} for run in (first, second)]
+    assert labels[0] == labels[1]
+
+
+@pytest.mark.parametrize("experiment", EXPERIMENTS)
+def test_each_experiment_leaves_what_it_promises(launch, scenes, experiment, capsys):
+    data = [f"data.test=[{scenes / 'test'}]", f"data.audit={scenes / 'audit'}"]
+    if experiment == "demo":
+        data = ["data.train=null", "data.scenes.train=6", "data.scenes.test=2"]
+    results = launch(experiment, *data)
+
+    assert "Test results" in capsys.readouterr().out
+    assert [row["round"] for row in results["pseudo_labels"]] == [0, 1, 2]
+    assert 0 < results["pseudo_labels"][-1]["confidence_mean"] < 1
+    assert (RUN / "panels" / "round_02.png").exists() and (RUN / "last.ckpt").exists()
+    assert {"initial_labels", "training", "refresh", "testing"} <= results["seconds"].keys()
+    if experiment == "demo":
+        assert list(results["test"]) == ["demo-test"] and len(list((RUN / "pseudo_labels").iterdir())) == 6
+        return
+
+    predictor = Predictor.load(RUN / "model.safetensors")
+    assert predictor.uses_depth == experiment.startswith("rgbd")
+    sample = find_samples(scenes / "test", depth=predictor.uses_depth)[0]
+    saved = read_map(RUN / "predictions" / "test" / f"{sample.name}.png")
+    np.testing.assert_array_equal(saved, to_uint8(predictor(sample.image, sample.depth)))
+    scored = score_folders(RUN / "predictions" / "test", scenes / "test").metrics
+    assert results["test"]["test"] == pytest.approx(scored, abs=1e-6)
+    for sample in find_samples(scenes / "train", depth=False):
+        assert image_size(RUN / "pseudo_labels" / f"{sample.name}.png") == image_size(sample.image)
+    audited = score_folders(RUN / "pseudo_labels", scenes / "audit").metrics
+    assert results["pseudo_labels"][-1]["s_measure"] == pytest.approx(audited["s_measure"], abs=0.01)
+
+
+@pytest.mark.parametrize("rule", ["none", "self", "category", "residual", "confidence"])
+def test_the_papers_rules_work_on_the_fast_recipe_and_train_csel_only_if_they_need_it(launch, rule):
+    results = launch("rgbd_fast", f"update={rule}", "crf=off", "trainer.max_epochs=1")
+    weights = torch.load(RUN / "last.ckpt")["state_dict"]
+    assert any(name.startswith("csel.") for name in weights) == (rule not in ("none", "self"))
+    assert len(results["pseudo_labels"]) == (1 if rule == "none" else 2)
+
+
+def test_the_fast_parts_work_in_the_papers_recipe(launch):
+    parts = ["initial_labels=self_supervised", "judge=word_map", "decoder=sharp", "loss=overlap_and_edges"]
+    results = launch("rgbd_small", *parts, "augmentation=flip_shrink", "data.size=96", "crf=off")
+    assert 0 < results["pseudo_labels"][-1]["confidence_mean"] < 1
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_one_override_fine_tunes_the_backbone(launch, tiny, frozen):
+    launch("rgb_fast", f"network.freeze_backbone={frozen}", "crf=off")
+    trained, pretrained = load_file(RUN / "model.safetensors"), load_file(tiny / "dino" / "model.safetensors")
+    assert torch.equal(trained["backbone.model.layernorm.bias"], pretrained["layernorm.bias"]) == frozen
+    assert len(list(Path("cache").glob("features-*"))) == 1  # first labels and the network share theirs
+
+
+def test_the_datasets_own_initial_labels_are_round_0(launch, scenes):
+    shutil.copytree(scenes / "train", "own")
+    shutil.copytree(scenes / "audit", "own/initial")
+    results = launch("rgb_small", "data.train=own", f"data.audit={scenes / 'audit'}", "update=none", "crf=off")
+    assert results["pseudo_labels"][0]["mae"] < 0.02
+
+
+def test_audit_and_test_masks_change_nothing_that_is_learned(launch, scenes):
+    launch("rgbd_fast", "crf=off", "run_dir=blind")
+    launch("rgbd_fast", "crf=off", f"data.audit={scenes / 'audit'}", f"data.test={scenes / 'test'}")
+    assert_same_outcome(Path("blind"), RUN)
+
+
+def test_the_saved_model_is_the_best_on_validation(launch, scenes):
+    data = [f"data.val={scenes / 'val'}", f"data.test={scenes / 'val'}"]
+    results = launch("rgb_small", *data, "update=none", "crf=off", "trainer.max_epochs=5", "optimizer.lr=0.05")
+    logged = map(json.loads, (RUN / "metrics.jsonl").read_text().splitlines())
+    scores = [row["val/s_measure"] for row in logged if "val/s_measure" in row]
+    assert len(scores) == 5 and results["model_epoch"] == 1 + np.argmax(scores)
+    assert results["test"]["val"]["s_measure"] == pytest.approx(max(scores), abs=1e-3)
+
+
+@pytest.mark.parametrize("experiment", ["rgbd_small", "rgbd_fast"])
+def test_an_interrupted_run_resumes_to_the_same_bits(launch, experiment, monkeypatch):
+    settings = ["crf=off", "trainer.max_epochs=3"]
+    launch(experiment, *settings, "run_dir=unbroken")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(WeaklySupervised, "on_train_batch_end", lambda self, *_: 1 / (1 - self.current_epoch))
+        launch(experiment, *settings)
+    assert [row["round"] for row in launch(experiment, *settings)["pseudo_labels"]] == [0, 1, 2, 3]
+    assert_same_outcome(Path("unbroken"), RUN)
+
+
+def test_a_finished_run_prints_its_results_and_goes_on_only_if_asked(launch, scenes, capsys):
+    settings = ["rgb_small", "update=self", "crf=off", f"data.test={scenes / 'test'}"]
+    first, table = launch(*settings), capsys.readouterr().out.partition("Test results")[2]
+    assert launch(*settings) == first
+    assert capsys.readouterr().out.partition("Test results")[2] == table != ""
+    assert launch(*settings, "trainer.max_epochs=3")["model_epoch"] == 3
+
+
+def test_a_plain_folder_is_model_labelled_and_corrections_are_kept(launch, scenes, capsys):
+    shutil.copytree(scenes / "train" / "RGB", "photos")
+    first, second, *others = sorted(Path("photos").iterdir())
+    first.rename("photos/n01503061_7.jpg")
+    Path("photos/Red_fox").mkdir()
+    second.rename("photos/Red_fox/a.jpg")
+    assert launch("rgb_fast", "data.train=photos", "crf=off")["model_labelled"] == 4
+    assert "model-labelled" in capsys.readouterr().out
+    named = read_labels(RUN / "labels.csv", ["n01503061_7", "Red_fox/a"])
+    assert named == {"n01503061_7": "bird", "Red_fox/a": "red fox"}
+    assert (RUN / "pseudo_labels" / "Red_fox" / "a.png").exists()
+
+    corrected = (RUN / "labels.csv").read_bytes().replace(b"bird", b"heron")
+    (RUN / "labels.csv").write_bytes(corrected)
+    with pytest.raises(SystemExit, match="categories"):
+        launch("rgb_fast", "data.train=photos", "crf=off")
+    assert (RUN / "labels.csv").read_bytes() == corrected
+    launch("rgb_fast", "data.train=photos", "crf=off", "data.labels=run/labels.csv", "run_dir=second")
+    assert Path("second/results.json").exists()
+
+
+@pytest.mark.parametrize("experiment", ["rgb_fast", "rgb_small"])
+def test_one_category_and_a_lone_last_image(launch, scenes, experiment):
+    names = [path.name for path in (scenes / "train" / "RGB").iterdir()]
+    Path("one.csv").write_text("image,category\n" + "".join(f"{name},${{thing}}\n" for name in names))
+    assert launch(experiment, "data.labels=one.csv", "data.limit=4", "crf=off")["training_images"] == 4
+
+
+def test_two_processes_share_the_work(command, scenes):
+    data = [f"data.val={scenes / 'val'}", f"data.test={scenes / 'val'}", f"data.audit={scenes / 'audit'}"]
+    arguments = command("rgbd_fast", *data, "trainer.devices=2", "crf=off")
+    subprocess.run([sys.executable, "-m", "wsod_lightning", *arguments], check=True, timeout=600)
+    results = json.loads((RUN / "results.json").read_text())
+    logged = map(json.loads, (RUN / "metrics.jsonl").read_text().splitlines())
+    best = max(row.get("val/s_measure", 0) for row in logged)
+    assert results["test"]["val"]["s_measure"] == pytest.approx(best, abs=1e-3)
+    assert all(read_map(path).any() for path in (RUN / "pseudo_labels").iterdir())

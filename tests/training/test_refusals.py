@@ -1,0 +1,98 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from wsod_lightning.training import fit
+
+
+@pytest.fixture
+def data(scenes, command):
+    shutil.copytree(scenes, "data")
+    return ["data.train=data/train", "data.test=data/test", "data.audit=data/audit"]
+
+
+@pytest.mark.parametrize(("experiment", "test_set"), [("rgbd", "STERE"), ("rgb", "HKU-IS")])
+def test_without_data_it_stops_before_importing_torch(tmp_path, experiment, test_set):
+    arguments = [sys.executable, "-X", "importtime", "-m", "wsod_lightning", f"+experiment={experiment}"]
+    done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert all(word in done.stderr for word in ("CapS", test_set, "data.root=DIR", "make demo"))
+    assert " torch\n" not in done.stderr and "Traceback" not in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def cut(path):
+    path.write_bytes(path.read_bytes()[:200])
+
+
+def drop_a_row(table):
+    table.write_bytes(b"".join(line for line in table.read_bytes().splitlines(True) if b"0-0002" not in line))
+
+
+@pytest.mark.parametrize(
+    ("path", "damage", "named"),
+    [
+        ("train", shutil.rmtree, "data/train"),
+        ("train/RGB/scene-0-0001.jpg", cut, "scene-0-0001.jpg"),
+        ("train/depth/scene-0-0003.png", Path.unlink, "scene-0-0003"),
+        ("train/labels.csv", drop_a_row, "scene-0-0002"),
+        ("train/labels.csv", Path.unlink, "wsod label"),
+        ("test/GT/scene-2-0000.png", Path.unlink, "scene-2-0000"),
+        ("test/RGB/scene-2-0000.jpg", Path.unlink, "scene-2-0000"),
+        ("test/GT/scene-2-0001.png", cut, "scene-2-0001.png"),
+        ("test/GT", shutil.rmtree, "without masks"),
+        ("audit/scene-0-0004.png", cut, "scene-0-0004.png"),
+    ],
+)
+def test_bad_data_is_named_before_training(launch, data, monkeypatch, path, damage, named):
+    monkeypatch.setattr(fit, "fit_and_test", lambda *_: pytest.fail("Training began."))
+    damage(Path("data", path))
+    with pytest.raises(SystemExit, match=named):
+        launch("rgbd_small", *data)
+
+
+@pytest.mark.parametrize(
+    ("override", "named"),
+    [
+        ("run_dir=data/train/out", "inside its input"),
+        ("pseudo_labels.tau=0", "pseudo_labels.tau"),
+        ("pseudo_labels.temperature=0", "pseudo_labels.temperature"),
+        ("data.limit=0", "data.limit"),
+        ("data.nonsense=1", "data.nonsense"),
+        ("data.test=[data/test,data/../data/test]", "called test"),
+        ("backbone.name=data/audit", "Cannot load the pretrained weights of data/audit"),
+        ("optimizer.lr=1e30", "The loss became"),
+    ],
+)
+def test_a_bad_setting_is_named(launch, data, override, named):
+    with pytest.raises(SystemExit, match=named):
+        launch("rgbd", *data, "crf=off", "update=none", override)
+
+
+def test_a_table_that_misses_an_image_is_an_error_even_with_a_labeller(launch, data):
+    drop_a_row(Path("data/train/labels.csv"))
+    with pytest.raises(SystemExit, match="scene-0-0002"):
+        launch("rgb_fast", *data)
+
+
+def test_a_run_dir_serves_one_run(launch, data):
+    settings = ["rgb_small", "data.train=data/train", "crf=off", "update=none"]
+    results = launch(*settings)
+    with pytest.raises(SystemExit, match="seed: was 0, now 1"):
+        launch(*settings, "seed=1")
+    with FileLock("run/.lock"), pytest.raises(SystemExit, match="Another run"):
+        launch(*settings)
+    with pytest.raises(SystemExit, match="2 epochs"):
+        launch(*settings, "trainer.max_epochs=1")
+    Path("data/train").rename("moved")
+    assert launch(*settings, "data.train=moved") == results
+    cut(Path("run/last.ckpt"))
+    with pytest.raises(SystemExit, match="last.ckpt is damaged"):
+        launch(*settings, "data.train=moved", "trainer.max_epochs=3")
+    shutil.copy("moved/RGB/scene-0-0000.jpg", "moved/RGB/scene-0-0001.jpg")
+    with pytest.raises(SystemExit, match="training files"):
+        launch(*settings, "data.train=moved")
