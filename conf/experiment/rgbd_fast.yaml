@@ -24,7 +24,7 @@ csel:
   fusion: identity
 pseudo_labels:
   tau: 2
-  temperature: 0.1
+  temperature: 0.05
 optimizer:
   lr: 4e-3
   backbone_lr_scale: 0.0025

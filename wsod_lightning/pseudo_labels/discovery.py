@@ -17,9 +17,9 @@ from wsod_lightning.pseudo_labels.words import Reading, WordReader
 CONTRAST_SHARE = 0.35  # of the seeds
 WORD_SHARE = 0.2
 PERSON_SHARE = 3.0  # for a person who fills the image. DINOv2 hardly attends to people, and viewers do
-SEEN = 0.003  # below this probability everywhere, CLIP does not see the word at all
+SEEN = 0.001  # below this probability everywhere, CLIP does not see the word at all
 RIVAL = 0.3  # an object is dropped below this part of the best object's match with the word
-CANDIDATE = 0.64  # of a map's mean on its object
+CANDIDATE = 0.7  # of a map's mean on its object
 
 
 def salient_seeds(attention: Tensor, contrast: Tensor) -> Tensor:

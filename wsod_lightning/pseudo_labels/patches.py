@@ -13,6 +13,7 @@ COLOUR_SHARE, COLOUR_SCALE = 0.1, 0.03  # features bleed into an object's surrou
 DEPTH_SHARE, DEPTH_SCALE = 0.1, 0.02
 CUT = 0.62  # of the range of affinities. Above one half, since seeds spread too far rather than too little
 RIDGE = 15 / 484  # for each patch
+PEAK = 0.75  # the least. The ridge lowers a small object, which tightens its outline but must not erase it
 SAME_OBJECT = 0.5  # the likeness that joins two neighbours
 
 
@@ -53,7 +54,8 @@ class PatchGraph:
         """
         affinity = self.kernel @ (shares(seeds) - shares(self.border if background is None else background))
         guess = torch.sigmoid(15 * (min_max(affinity[None])[0] - CUT))
-        return guess - self.ridge * torch.cholesky_solve(guess[:, None], self.factor)[:, 0]
+        saliency = guess - self.ridge * torch.cholesky_solve(guess[:, None], self.factor)[:, 0]
+        return saliency / (saliency.max() / PEAK).clamp(1e-6, 1)
 
     def objects(self, foreground: Tensor, smallest: int = 3) -> list[Tensor]:
         """The parts of `foreground` that hang together, in the image and in what they show."""
