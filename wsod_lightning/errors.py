@@ -2,4 +2,4 @@
 
 
 class WsodError(Exception):
-    """A problem that the user can mend. The message names the cause and the remedy, and is shown without a traceback."""
+    """A problem that the user can mend. Its message, shown without a traceback, names the cause and the remedy."""

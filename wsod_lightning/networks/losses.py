@@ -47,7 +47,7 @@ class PixelPositionAware:
 class OverlapAndEdges:
     """One minus the soft IoU, plus a cost for each outline that runs between pixels of one colour.
 
-    Unlike cross-entropy, the IoU lets the network disagree with a wrong label, and counts a small object as a large one.
+    Unlike cross-entropy, the IoU lets the network disagree with a wrong label, and weighs all object sizes alike.
     """
 
     edge_weight: float = 2.0

@@ -99,6 +99,5 @@ def _build_data(cfg: DictConfig, sources: Sources, categories: Sequence[str], ca
 def _quieten_lightning() -> None:
     """Its tips and hints are about choices that were made on purpose here."""
     logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)
-    for hint in ("does not have many workers", r"module\(s\) in eval mode", "number of training batches", "LeafSpec"):
-        warnings.filterwarnings("ignore", f".*{hint}")
-    warnings.filterwarnings("ignore", r"Total length of `list` across ranks is zero")
+    hints = "many workers|in eval mode|number of training batches|LeafSpec|across ranks is zero|sync_dist=True"
+    warnings.filterwarnings("ignore", f".*({hints})")

@@ -54,7 +54,8 @@ class WeaklySupervised(LightningModule):
             parts = csel_losses(self.csel(inputs), batch["category"], label)
             total = total + torch.stack(list(parts.values())).mean()  # Eq. 14
             losses |= parts
-        logged: dict[str, Any] = {"on_step": False, "on_epoch": True, "batch_size": len(inputs), "sync_dist": True}
+        # Not synced between processes: Lightning would do that lazily, out of step with the refresh's own exchange.
+        logged: dict[str, Any] = {"on_step": False, "on_epoch": True, "batch_size": len(inputs)}
         self.log("loss/total", total, prog_bar=True, **logged)
         self.log_dict({f"loss/{name}": loss for name, loss in losses.items()}, **logged)
         return total

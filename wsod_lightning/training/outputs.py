@@ -20,7 +20,7 @@ def write_pseudo_labels(images: TrainingSet, folder: Path) -> None:
 
 def score_test_set(predictor: Predictor, test_set: ScoredSet, folder: Path) -> dict[str, float]:
     """Through the saved model and the Predictor, so that the figures are those of the maps that users get."""
-    metrics = SaliencyMetrics()
+    metrics = SaliencyMetrics(sync_on_compute=False)  # the first process tests alone
     samples = tqdm(test_set.samples, f"Testing on {folder.name}", unit="image")
     for sample, mask in zip(samples, test_set.masks, strict=True):
         prediction = to_uint8(predictor(sample.image, sample.depth))

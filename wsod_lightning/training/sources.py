@@ -33,7 +33,7 @@ class Folders:
             train, test = train or wanted["train"], test if data.test is not None else wanted["test"]
             if missing := [path for path in train + test if path.parent == root and not path.is_dir()]:
                 raise WsodError(
-                    f"This experiment needs {', '.join(path.name for path in missing)}, not found in {root.resolve()}.\n"
+                    f"This experiment needs {', '.join(path.name for path in missing)} in {root.resolve()}.\n"
                     f"{data.splits.source}\nPut each in a folder of that name there, or give their parent folder as "
                     f"data.root=DIR, or train on your own images with data.train=DIR.\n{_DEMO}"
                 )

@@ -15,7 +15,7 @@ from PIL import Image
 
 from wsod_lightning.atomic import replacing
 from wsod_lightning.errors import WsodError
-from wsod_lightning.training.run_dir import RunDir
+from wsod_lightning.training.run_dir import RunDir, is_first_process
 
 
 class JsonLinesLogger(Logger):
@@ -59,21 +59,21 @@ def tracking(settings: DictConfig, run_dir: RunDir, config: Mapping[str, Any], g
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # offline means that nothing leaves the machine
     if settings.mode == "online":
         _require_login()
-    dashboard = WandbLogger(
+    run = wandb.init(
         name=run_dir.path.resolve().name,
-        save_dir=run_dir.path,
+        dir=run_dir.path,
         id=run_dir.run_id(),
         project=settings.project,
         entity=settings.entity,
         group=settings.group or group,
-        mode=settings.mode,
+        mode=settings.mode if is_first_process() else "disabled",
         resume="allow" if settings.mode == "online" else None,
         config=dict(config),
         settings=wandb.Settings(console="off", silent=settings.mode != "online"),
     )
     exit_code = 1
     try:
-        yield Tracker(run_dir, dashboard)
+        yield Tracker(run_dir, WandbLogger(experiment=run, save_dir=run_dir.path))
         exit_code = 0
     finally:
         wandb.finish(exit_code)  # or the next job of a multirun would log into this run
