@@ -65,6 +65,9 @@ class SharpDecoder(nn.Module):
         self.quarter_detail = conv_block(8, 16, stride=2)
         self.at_quarter = Refinement(16 + 16, [16, 8], uses_depth)
         self.at_half = Refinement(8 + 8, [8], uses_depth)
+        for layer in self.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.momentum = 0.03  # batches differ in scale, so the last few must not set the statistics
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, features: Sequence[Tensor], inputs: Tensor) -> Tensor:
