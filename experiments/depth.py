@@ -30,7 +30,7 @@ def main() -> None:
     parser.add_argument("validation", type=Path)
     parser.add_argument("labels", type=Path, help="the training images' categories")
     parser.add_argument("--out", type=Path, default=Path("runs/depth"))
-    parser.add_argument("--rows", nargs="+", default=["rgb", "real", "noise"], help="what each model trains on")
+    parser.add_argument("--rows", nargs="+", default=["rgb", "real"], help="train on rgb, real, flat or noise")
     args = parser.parse_args()
 
     tests = [args.validation, *(with_bad_depth(args.validation, kind, args.out) for kind in ("flat", "noise"))]

@@ -31,7 +31,7 @@ def configure(*overrides: str) -> DictConfig:
 
 
 def train(run_dir: Path, *overrides: str) -> dict[str, Any]:
-    """The results of that run. One that is finished is not repeated."""
+    """The results of that run. A finished one is not repeated, so give a new folder after changing the code."""
     run(configure(*overrides, f"run_dir='{run_dir}'", "wandb.mode=disabled", "trainer.enable_progress_bar=false"))
     return json.loads((run_dir / "results.json").read_text())
 

@@ -3,6 +3,8 @@
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import hydra
@@ -23,11 +25,20 @@ CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.par
 OmegaConf.register_new_resolver("wsod_runs", lambda run_dir: str(run_dir or "runs"), replace=True)
 
 
+@contextmanager
+def _user_errors() -> Iterator[None]:
+    try:
+        yield
+    except (WsodError, HydraException, OmegaConfBaseException) as error:
+        sys.exit(f"error: {error}")
+
+
 @hydra.main(str(CONFIG_DIR), "config", version_base="1.3")
 def job(cfg: DictConfig) -> None:
     launch = HydraConfig.get()
     if launch.mode != RunMode.MULTIRUN:
-        run(cfg)
+        with _user_errors():  # here, before Hydra adds a line of its own
+            run(cfg)
         return
     command = [word for word in sys.argv[1:] if "=" in word and not word.startswith("-")]
     varied = {
@@ -38,12 +49,10 @@ def job(cfg: DictConfig) -> None:
 
 
 def main() -> None:
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # errors then reach the handler below, which knows the user's from ours
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then passes errors on, and the user's can be told from ours
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Lightning alone would exit with 0
-    try:
+    with _user_errors():
         job()
-    except (WsodError, HydraException, OmegaConfBaseException) as error:
-        sys.exit(f"error: {error}")
 
 
 if __name__ == "__main__":

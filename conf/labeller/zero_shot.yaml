@@ -3,3 +3,4 @@ _target_: wsod_lightning.pseudo_labels.zero_shot.ZeroShotLabeller
 clip_name: ViT-B-16-quickgelu
 pretrained: openai
 vocabulary: null  # a file with one name a line. null: the built-in one
+device: ${trainer.accelerator}

@@ -2,13 +2,16 @@ import open_clip
 import pytest
 import torch
 import torch.nn.functional as F
+from hydra import compose, initialize_config_dir
 
+from wsod_lightning.__main__ import CONFIG_DIR
 from wsod_lightning.errors import WsodError
 from wsod_lightning.networks.clip import load_clip, text_features
 from wsod_lightning.networks.csel import Csel, attention_pool
 from wsod_lightning.networks.layers import input_fusion
 from wsod_lightning.networks.losses import csel_losses
 from wsod_lightning.networks.prompts import ContextDecoder, LearnedPrompts
+from wsod_lightning.training.assembly import build_module
 
 NAMES = ["dog", "Staffordshire bullterrier", "crème brûlée", "very " * 100 + "long"]
 
@@ -86,3 +89,10 @@ def test_everything_learns_but_the_text_tower_and_clips_statistics(clip):
 def test_weights_that_cannot_be_had_are_an_error_not_a_random_model():
     with pytest.raises(WsodError, match="CLIP RN50-quickgelu .no-such-tag."):
         load_clip("RN50-quickgelu", "no-such-tag")
+
+
+def test_the_papers_networks_have_about_190_million_parameters():
+    with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
+        cfg = compose("config", ["+experiment=rgbd", "backbone.name=null", "csel.clip.pretrained=null"])
+    module = build_module(cfg, [f"thing {number}" for number in range(149)], with_csel=True)
+    assert sum(parameter.numel() for parameter in module.parameters()) == pytest.approx(190e6, rel=0.02)

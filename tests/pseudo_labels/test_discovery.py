@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from wsod_lightning.pseudo_labels.discovery import named_object
+from wsod_lightning.pseudo_labels.discovery import named_object, with_holders, word_map
 from wsod_lightning.pseudo_labels.judges import WordMapJudge
 from wsod_lightning.pseudo_labels.patches import PatchGraph
 from wsod_lightning.pseudo_labels.words import Reading
@@ -56,6 +56,17 @@ def test_the_word_chooses_a_whole_object_from_a_part_of_it(scene, word, named):
 def test_a_word_that_is_not_seen_chooses_nothing(scene):
     found = named_object(graph_of(scene), (scene > 0).flatten().float(), reading(1e-4 * spot(8, 4)))
     assert torch.equal(found > 0.5, scene.flatten() > 0)
+
+
+def test_a_person_joins_the_object_only_if_they_touch_it(scene):
+    ball, person = scene == DOG, reading(spot(8, 4))._replace(person=spot(8, 14))
+    assert torch.equal(with_holders(graph_of(scene), ball.flatten().float(), person) > 0.5, ball.flatten())
+    scene[6:16, 9:12] = BICYCLE
+    assert torch.equal(with_holders(graph_of(scene), ball.flatten().float(), person) > 0.5, scene.flatten() > 0)
+
+
+def test_an_unseen_word_gives_the_judge_no_opinion(scene):
+    assert not word_map(graph_of(scene), reading(1e-4 * spot(8, 4))).any()
 
 
 def test_the_judge_dislikes_missing_parts_and_extra_background(scene):

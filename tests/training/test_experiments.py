@@ -21,6 +21,11 @@ from wsod_lightning.training.module import WeaklySupervised
 RUN = Path("run")
 
 
+def assert_judged(results):
+    last = results["pseudo_labels"][-1]
+    assert 0 <= last["confidence_min"] < last["confidence_mean"] < last["confidence_max"] <= 1
+
+
 def assert_same_outcome(first, second):
     torch.testing.assert_close(*(load_file(run / "model.safetensors") for run in (first, second)), atol=0, rtol=0)
     labels = [{path.name: path.read_bytes() for path in (run / "pseudo_labels").iterdir()} for run in (first, second)]
@@ -36,7 +41,7 @@ def test_each_experiment_leaves_what_it_promises(launch, scenes, experiment, cap
 
     assert "Test results" in capsys.readouterr().out
     assert [row["round"] for row in results["pseudo_labels"]] == [0, 1, 2]
-    assert 0 < results["pseudo_labels"][-1]["confidence_mean"] < 1
+    assert_judged(results)
     assert (RUN / "panels" / "round_02.png").exists() and (RUN / "last.ckpt").exists()
     assert {"initial_labels", "training", "refresh", "testing"} <= results["seconds"].keys()
     if experiment == "demo":
@@ -67,7 +72,7 @@ def test_the_papers_rules_work_on_the_fast_recipe_and_train_csel_only_if_they_ne
 def test_the_fast_parts_work_in_the_papers_recipe(launch):
     parts = ["initial_labels=self_supervised", "judge=word_map", "decoder=sharp", "loss=overlap_and_edges"]
     results = launch("rgbd_small", *parts, "augmentation=flip_shrink", "data.size=96", "crf=off")
-    assert 0 < results["pseudo_labels"][-1]["confidence_mean"] < 1
+    assert_judged(results)
 
 
 @pytest.mark.parametrize("frozen", [True, False])
@@ -156,3 +161,20 @@ def test_two_processes_share_the_work(command, scenes):
     best = max(row.get("val/s_measure", 0) for row in logged)
     assert results["test"]["val"]["s_measure"] == pytest.approx(best, abs=1e-3)
     assert all(read_map(path).any() for path in (RUN / "pseudo_labels").iterdir())
+
+
+@pytest.mark.parametrize("experiment", ["rgbd", "rgbd_fast"])
+def test_mixed_precision_with_clipping(launch, scenes, experiment):
+    settings = ["trainer.precision=bf16-mixed", "+trainer.gradient_clip_val=1", f"data.val={scenes / 'val'}"]
+    assert_judged(launch(experiment, *settings, "crf=off", "trainer.max_epochs=1"))
+
+
+def test_old_results_go_when_training_goes_on(launch, scenes, monkeypatch):
+    settings = ["rgb_small", "update=none", "crf=off", f"data.val={scenes / 'val'}", f"data.test={scenes / 'test'}"]
+    launch(*settings)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(WeaklySupervised, "on_train_batch_end", lambda *_: 1 / 0)
+        launch(*settings, "trainer.max_epochs=3")
+    assert not (RUN / "results.json").exists() and not (RUN / "predictions" / "test").exists()
+    (RUN / "model.safetensors").unlink()
+    assert launch(*settings)["model_epoch"] == 2

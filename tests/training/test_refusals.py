@@ -12,6 +12,7 @@ from wsod_lightning.training import fit
 @pytest.fixture
 def data(scenes, command):
     shutil.copytree(scenes, "data")
+    Path("data/twin").symlink_to("train")
     return ["data.train=data/train", "data.test=data/test", "data.audit=data/audit"]
 
 
@@ -61,6 +62,10 @@ def test_bad_data_is_named_before_training(launch, data, monkeypatch, path, dama
         ("run_dir=data/train/out", "inside its input"),
         ("pseudo_labels.tau=0", "pseudo_labels.tau"),
         ("pseudo_labels.temperature=0", "pseudo_labels.temperature"),
+        ("trainer.precision=half", "Lightning refuses"),
+        ("trainer.precision=bf16-true", "bf16-mixed"),
+        ("network.fusion=null", "Depth would reach neither"),
+        ("data.train=[data/train,data/twin]", "several training folders"),
         ("data.limit=0", "data.limit"),
         ("data.nonsense=1", "data.nonsense"),
         ("data.test=[data/test,data/../data/test]", "called test"),
@@ -77,6 +82,16 @@ def test_a_table_that_misses_an_image_is_an_error_even_with_a_labeller(launch, d
     drop_a_row(Path("data/train/labels.csv"))
     with pytest.raises(SystemExit, match="scene-0-0002"):
         launch("rgb_fast", *data)
+
+
+def test_labels_made_for_other_photos_are_not_reused(launch, data):
+    settings = ["rgb_fast", "data.train=data/train/RGB"]
+    with pytest.raises(SystemExit, match="precision"):
+        launch(*settings, "trainer.precision=bf16-true")
+    assert Path("run/labels.csv").exists()
+    shutil.copy("data/test/RGB/scene-2-0000.jpg", "data/train/RGB/scene-0-0001.jpg")
+    with pytest.raises(SystemExit, match="training files"):
+        launch(*settings)
 
 
 def test_a_run_dir_serves_one_run(launch, data):

@@ -25,8 +25,11 @@ class Augmentation:
     def __call__(self, maps: Mapping[str, Tensor]) -> dict[str, Tensor]:
         first = next(iter(maps.values()))
         flip, width, height, rotate, angle = torch.rand(5, len(first)).to(first.device)
-        flipped = (flip < self.flip_chance).view(-1, 1, 1, 1)
-        moved = {name: torch.where(flipped, batch.flip(3), batch) for name, batch in maps.items()}
+        flipped = (flip < self.flip_chance).tolist()
+        moved = {
+            name: torch.stack([image.flip(2) if turn else image for image, turn in zip(batch, flipped, strict=True)])
+            for name, batch in maps.items()
+        }
         if self.crop or self.rotation_chance:
             angle = (rotate < self.rotation_chance) * (2 * angle - 1) * math.radians(self.rotation_degrees)
             moved = _warp(moved, 1 - width * self.crop / STATED_SIZE, 1 - height * self.crop / STATED_SIZE, angle)

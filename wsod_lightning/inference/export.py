@@ -71,15 +71,13 @@ def _trace(network: torch.nn.Module, probes: np.ndarray, model: Path) -> onnx.Mo
 def _quantise(graph: onnx.ModelProto, out: Path, model: Path) -> None:
     """The linear layers to int8. Convolutions stay in float, where they run faster."""
     weights = {tensor.name for tensor in graph.graph.initializer}
-    linear = [node.name for node in graph.graph.node if node.op_type == "MatMul" and node.input[1] in weights]
-    if not linear:
+    if not any(node.op_type == "MatMul" and node.input[1] in weights for node in graph.graph.node):
         raise WsodError(f"{model} has no linear layers, which are all that --int8 quantises. Export without it.")
     del graph.graph.value_info[:]  # the quantiser transposes some weights, then trips over their recorded shapes
     quantize_dynamic(
         graph,
         out,
         op_types_to_quantize=["MatMul"],
-        nodes_to_exclude=linear[: round(len(linear) / 12)],  # a ViT's first block, whose errors grow the most
         weight_type=QuantType.QInt8,
         per_channel=True,
         reduce_range=True,  # 7 bits: without VNNI, x86 adds pairs of products in 16 bits, where 8 would saturate

@@ -1,6 +1,7 @@
 """Runs an exported model in ONNX Runtime, without PyTorch."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -28,16 +29,25 @@ class OnnxRuntime:
         self.uses_depth = channels == 4
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        # One at a time: int8 scales are found per call, and a map must not depend on the rest of its batch.
-        return np.stack([self.session.run([OUTPUT], {INPUT: single[None]})[0][0, 0] for single in inputs])
+        # Each in a call of its own: int8 scales are found per call, and a map must not depend on the rest of its
+        # batch. Calls side by side keep the cores busier than the threads of one call do.
+        with ThreadPoolExecutor(_threads()) as pool:
+            return np.stack(list(pool.map(self._run, inputs)))
+
+    def _run(self, single: np.ndarray) -> np.ndarray:
+        return self.session.run([OUTPUT], {INPUT: single[None]})[0][0, 0]
+
+
+def _threads() -> int:
+    # By itself ONNX Runtime heeds neither OMP_NUM_THREADS nor a container's CPU quota.
+    threads = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, int(threads)) if threads.isdecimal() else cv2.getNumberOfCPUs()
 
 
 def _options() -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
-    # By itself ONNX Runtime heeds neither OMP_NUM_THREADS nor a container's CPU quota.
-    threads = os.environ.get("OMP_NUM_THREADS", "")
-    options.intra_op_num_threads = int(threads) if threads.isdecimal() else cv2.getNumberOfCPUs()
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # between calls, the cores decode images
+    options.intra_op_num_threads = _threads()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # an idle core has other calls to serve
     return options
 
 

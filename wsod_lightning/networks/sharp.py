@@ -72,7 +72,9 @@ class SharpDecoder(nn.Module):
 
     def forward(self, features: Sequence[Tensor], inputs: Tensor) -> Tensor:
         grid = features[-1].shape[-2:]
-        tokens = self.tokens(self.dropout(torch.cat([resized(maps, grid) for maps in features], 1)))
+        # The last map is spared the dropout. For DINOv2 it is the attention, which is what finds small objects.
+        kept = [self.dropout(resized(maps, grid)) for maps in features[:-1]]
+        tokens = self.tokens(torch.cat([*kept, features[-1]], 1))
         # Saliency is relative, so each token is set against a summary of what stands out in the whole image.
         gaze = self.gaze(tokens).flatten(2).softmax(2).unflatten(2, grid)
         tokens = tokens + self.context(tokens + self.scene((gaze * tokens).sum((2, 3), keepdim=True)))

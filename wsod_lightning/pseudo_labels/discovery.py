@@ -16,7 +16,7 @@ from wsod_lightning.pseudo_labels.words import Reading, WordReader
 
 CONTRAST_SHARE = 0.35  # of the seeds
 WORD_SHARE = 0.2
-PERSON_SHARE = 3.0  # for a person who fills the image. DINOv2 hardly attends to people, and viewers do
+PERSON = 0.75  # the probability from which CLIP is believed that there is one
 SEEN = 0.001  # below this probability everywhere, CLIP does not see the word at all
 RIVAL = 0.3  # an object is dropped below this part of the best object's match with the word
 CANDIDATE = 0.7  # of a map's mean on its object
@@ -29,8 +29,8 @@ def salient_seeds(attention: Tensor, contrast: Tensor) -> Tensor:
 
 
 def named_object(graph: PatchGraph, seeds: Tensor, reading: Reading) -> Tensor:
-    """The saliency of the whole objects that match the word best. A person stays with what they hold or wear."""
-    seeds = shares(shares(seeds * reading.thing) + PERSON_SHARE * reading.person / len(seeds))
+    """The saliency of the whole objects that match the word best."""
+    seeds = shares(seeds * reading.thing)
     if reading.word.max() < SEEN:
         return graph.grow(seeds)
     seeds = seeds.lerp(shares(reading.hint), WORD_SHARE)
@@ -44,6 +44,27 @@ def named_object(graph: PatchGraph, seeds: Tensor, reading: Reading) -> Tensor:
     dropped = torch.stack(rivals).any(0)
     chosen = (candidates & ~dropped) * (seeds + 0.5 / len(seeds))
     return graph.grow(chosen, shares(graph.border).lerp(shares(dropped.float()), 0.3))
+
+
+def with_holders(graph: PatchGraph, saliency: Tensor, reading: Reading) -> Tensor:
+    """Add the people who touch the object. DINOv2 attends to the ball, and a viewer to the player as well."""
+    if reading.person.max() < PERSON:
+        return saliency
+    seeds = (reading.person / reading.person.max()).square()
+    # The frame often cuts a person, so there the border is no background. The gain takes in their clothes.
+    people = 1.15 * graph.grow(seeds, graph.border * (1 - seeds).square())
+    near = graph.widened(saliency > 0.5)
+    for person in graph.objects(people > 0.5):
+        if (person & near).any():
+            saliency = torch.maximum(saliency, people * graph.widened(person))
+    return saliency
+
+
+def word_map(graph: PatchGraph, reading: Reading | None) -> Tensor:
+    """The object grown from the word alone. It is blank where CLIP does not see the word."""
+    if reading is None or reading.word.max() < SEEN:
+        return torch.zeros(graph.side**2)
+    return with_holders(graph, graph.grow(reading.hint), reading)
 
 
 def _outline(saliency: Tensor) -> Tensor:
@@ -85,7 +106,10 @@ class Discovery:
         def find(index: int, view: View) -> Tensor:
             graph, contrast = view.graph, torch.from_numpy(handcrafted_saliency(images.inputs[index]))
             seeds = salient_seeds(view.attention, graph.pooled(unit_range(contrast)[None])[0])
-            found = named_object(graph, seeds, view.reading) if view.reading else graph.grow(seeds)
+            if view.reading is None:
+                found = graph.grow(seeds)
+            else:
+                found = with_holders(graph, named_object(graph, seeds, view.reading), view.reading)
             return found.view(graph.side, graph.side)
 
         return map(find, indices, views)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torchvision.transforms.v2.functional import gaussian_blur
 
 from wsod_lightning.networks.layers import min_max, resized
-from wsod_lightning.pseudo_labels.discovery import Discovery
+from wsod_lightning.pseudo_labels.discovery import Discovery, word_map
 from wsod_lightning.pseudo_labels.evidence import Evidence, Witnesses
 
 
@@ -52,14 +52,11 @@ class WordMapJudge:
     def __call__(self, evidence: Evidence, mask: Tensor) -> Tensor:
         if self.word_maps is None:
             self.word_maps = self._find(evidence.witnesses)
-        word_map = self.word_maps[list(evidence.indices)].to(mask.device)
-        pair = (maps.flatten(1) for maps in (resized(mask, word_map.shape[-2:], antialias=True), word_map))
+        reference = self.word_maps[list(evidence.indices)].to(mask.device)
+        pair = (maps.flatten(1) for maps in (resized(mask, reference.shape[-2:], antialias=True), reference))
         return F.cosine_similarity(*(values - values.mean(1, keepdim=True) for values in pair))
 
     def _find(self, witnesses: Witnesses) -> Tensor:
         images = witnesses.images
-        maps = [
-            (graph.grow(reading.hint) if reading else torch.zeros_like(attention)).view(1, graph.side, graph.side)
-            for graph, attention, reading in self.discovery.views(images, range(len(images)), witnesses.device)
-        ]
-        return torch.stack(maps)
+        views = self.discovery.views(images, range(len(images)), witnesses.device)
+        return torch.stack([word_map(graph, reading).view(1, graph.side, graph.side) for graph, _, reading in views])

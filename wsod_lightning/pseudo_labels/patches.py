@@ -57,6 +57,9 @@ class PatchGraph:
         saliency = guess - self.ridge * torch.cholesky_solve(guess[:, None], self.factor)[:, 0]
         return saliency / (saliency.max() / PEAK).clamp(1e-6, 1)
 
+    def widened(self, region: Tensor) -> Tensor:
+        return F.max_pool2d(region.float().view(1, self.side, self.side), 3, 1, 1).flatten() > 0
+
     def objects(self, foreground: Tensor, smallest: int = 3) -> list[Tensor]:
         """The parts of `foreground` that hang together, in the image and in what they show."""
         places = torch.cartesian_prod(torch.arange(self.side), torch.arange(self.side)).float()

@@ -17,6 +17,7 @@ SCENERY: Sequence[str] = (
     *("sky", "wall", "floor", "ground", "grass", "tree", "leaves", "water", "road", "table"),
     *("building", "sand", "snow", "cloth", "mountain", "rock", "background", "room", "field", "wood"),
 )
+PEOPLE: Sequence[str] = ("person", "man", "woman", "child", "baby")
 
 
 class Reading(NamedTuple):
@@ -24,7 +25,7 @@ class Reading(NamedTuple):
 
     word: Tensor  # that it shows the category, and no everyday object or scenery
     hint: Tensor  # the same at twice the temperature, which reaches beyond the object's telling parts
-    thing: Tensor  # that it is no scenery
+    thing: Tensor  # that it is no scenery, unless that scenery is the category
     person: Tensor
 
 
@@ -37,16 +38,17 @@ class WordReader:
         self.patches = images.derived(
             "clip", settings, lambda photos: [patch_features(clip, photos, size)], device, "CLIP features"
         )
-        self.categories = images.categories
+        self.images = images
         self.words, self.others = (
             text_features(clip, [PROMPT.format(name) for name in names]).cpu()
-            for names in (images.category_names, [*SCENERY, "person", *read_vocabulary(None)])
+            for names in (images.category_names, list(dict.fromkeys([*SCENERY, *PEOPLE, *read_vocabulary(None)])))
         )
 
     def __call__(self, index: int, graph: PatchGraph) -> Reading:
         patches = F.normalize(unpack(self.patches[index])[0].float(), dim=0)
-        texts = torch.cat([self.words[self.categories[index], None], self.others])
+        texts = torch.cat([self.words[self.images.categories[index], None], self.others])
         logits = 100 * graph.averaged(graph.pooled(torch.einsum("kc,chw->khw", texts, patches)))
         others = logits[1:].softmax(0)
         word, hint = (logits.softmax(0)[0], (logits / 2).softmax(0)[0])
-        return Reading(word, hint, 1 - others[: len(SCENERY)].sum(0), others[len(SCENERY)])
+        scenery = [row for row, name in enumerate(SCENERY) if name != self.images.category_name(index)]
+        return Reading(word, hint, 1 - others[scenery].sum(0), others[len(SCENERY) :][: len(PEOPLE)].sum(0))

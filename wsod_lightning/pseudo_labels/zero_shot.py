@@ -29,12 +29,13 @@ class ZeroShotLabeller:
     clip_name: str = "ViT-B-16-quickgelu"
     pretrained: str | None = "openai"
     vocabulary: str | None = None  # a file of names; None is the built-in one
+    device: str = "auto"  # "cpu" keeps it off a GPU
 
     def __call__(self, samples: Sequence[Sample]) -> list[Label]:
         names = read_vocabulary(None if self.vocabulary is None else Path(self.vocabulary))
         if not samples:
             return []
-        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        device = torch.device("cuda" if self.device != "cpu" and torch.cuda.is_available() else "cpu")
         clip = load_clip(self.clip_name, self.pretrained).to(device)
         prompts = text_features(clip, [PROMPT.format(name) for name in names])
         size = int(np.max(clip.visual.image_size))  # a number for a ResNet, a pair for a ViT

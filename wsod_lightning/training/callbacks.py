@@ -1,5 +1,6 @@
 """What a run does around training: caching features, watching the loss, and saving."""
 
+import logging
 import math
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from wsod_lightning.pseudo_labels.features import cached_features
 from wsod_lightning.training.stopwatch import Stopwatch
 
 CHECKPOINT_VERSION = 1
+
+log = logging.getLogger(__name__)
 
 
 class FeatureCaching(Callback):
@@ -60,7 +63,10 @@ class ModelKeeper(Callback):
         return {"best": self.best, "epoch": self.epoch}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.best, self.epoch = state_dict["best"], state_dict["epoch"]
+        if self.path.exists():
+            self.best, self.epoch = state_dict["best"], state_dict["epoch"]
+        elif state_dict["epoch"]:
+            log.warning(f"{self.path}, from epoch {state_dict['epoch']}, is gone. A later epoch will take its place.")
 
     def _save(self, trainer: Trainer, module: Any, epoch: int) -> None:
         self.epoch = epoch

@@ -7,10 +7,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from lightning.pytorch.callbacks import LambdaCallback
 from omegaconf import DictConfig
 
 from wsod_lightning.data.datamodule import SaliencyData
 from wsod_lightning.data.image_set import ImageSet, TrainingSet
+from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.predictor import Predictor
 from wsod_lightning.pseudo_labels.callback import PseudoLabelRefresh
 from wsod_lightning.pseudo_labels.history import LabelHistory
@@ -36,6 +38,9 @@ def fit_and_test(
 ) -> dict[str, Any] | None:
     """The results, or None in all but the first process of a distributed run."""
     _quieten_lightning()
+    trainer: Any = build_trainer(cfg.trainer, tracker.loggers)
+    if sources.validation and len(sources.validation.samples) < trainer.world_size:
+        raise WsodError(f"data.val needs an image for each of the {trainer.world_size} processes. Use fewer devices.")
     data = _build_data(cfg, sources, [categories[sample.name] for sample in sources.training], cache_dir)
     rule = build(cfg.get("update"))
     module = build_module(cfg, data.training.category_names, with_csel=rule is not None and rule.needs_csel)
@@ -53,9 +58,8 @@ def fit_and_test(
     )
     keeper = ModelKeeper(run_dir.model)
     checkpoint = EpochCheckpoint(run_dir.checkpoint, stopwatch)
-    trainer = build_trainer(
-        cfg.trainer, [FeatureCaching(data, stopwatch), FiniteLoss(), refresh, keeper, checkpoint], tracker.loggers
-    )
+    forget = LambdaCallback(on_train_epoch_start=lambda *_: run_dir.forget_results())
+    trainer.callbacks += [FeatureCaching(data, stopwatch), forget, FiniteLoss(), refresh, keeper, checkpoint]
     with stopwatch("training"):
         trainer.fit(module, data, ckpt_path=run_dir.checkpoint if run_dir.checkpoint.exists() else None)
     if not trainer.is_global_zero:

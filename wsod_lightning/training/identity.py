@@ -12,6 +12,7 @@ from wsod_lightning.cache import digest
 _CIRCUMSTANCES = (
     *("run_dir", "cache_dir", "wandb.*", "data.workers", "pseudo_labels.workers"),
     *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy", "trainer.enable_*"),
+    "labeller.device",
 )
 # A run may go on with other values of these. Its data is known by content, wherever it lies.
 _CHANGEABLE = (

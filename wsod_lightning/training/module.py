@@ -80,7 +80,8 @@ class WeaklySupervised(LightningModule):
             if parameter.requires_grad:
                 groups.setdefault(scales.get(parameter, 1.0), []).append(parameter)
         optimizer = torch.optim.Adam(
-            [{"params": group, "lr": settings.lr * scale} for scale, group in groups.items()], fused=True
+            [{"params": group, "lr": settings.lr * scale} for scale, group in groups.items()],
+            fused=not self.trainer.gradient_clip_val,
         )
         if not settings.cosine_decay:
             return optimizer

@@ -1,7 +1,7 @@
 """Everything that can be wrong with a run's files is found before any weight is downloaded."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from wsod_lightning.cache import digest, file_digest
 from wsod_lightning.data.depth import read_depth
+from wsod_lightning.data.folders import Sample
 from wsod_lightning.data.images import read_image, read_map, read_mask
 from wsod_lightning.errors import WsodError
 from wsod_lightning.training.sources import Sources
@@ -29,7 +30,10 @@ def check_readable(sources: Sources) -> None:
 
     def problem(path: Path) -> str | None:
         try:
+            str(path).encode()
             readers[path](path)
+        except UnicodeEncodeError:
+            return f"The name of {ascii(str(path))} is not UTF-8, so no table can hold it. Rename the file."
         except WsodError as error:
             return str(error)
         return None
@@ -48,11 +52,10 @@ def warn_of_overlap(sources: Sources) -> None:
             log.warning(f"{len(shared)} images of the test set {name} are training images too, such as {shared[0]}.")
 
 
-def data_identity(sources: Sources, categories: Mapping[str, str]) -> dict[str, str]:
+def data_identity(sources: Sources) -> dict[str, str]:
     """What the run learns from, by content."""
     identity = {
         "training files": _content(sources.training),
-        "categories": digest(sorted(categories.items()))[:12],
         "audit masks": _files(sources.audit.values()),
     }
     if sources.validation:
@@ -64,7 +67,7 @@ def test_identity(sources: Sources) -> dict[str, str]:
     return {name: _content(part.samples) + _files(part.masks) for name, part in sources.tests.items()}
 
 
-def _content(samples: Iterable[Any]) -> str:
+def _content(samples: Iterable[Sample]) -> str:
     return _files(path for sample in samples for path in (sample.image, sample.depth, sample.initial) if path)
 
 

@@ -38,8 +38,9 @@ def run(cfg: DictConfig, swept: Sequence[str] | None = None, sweep: str | None =
     with run_dir.locked():
         preflight.check_readable(sources)
         preflight.warn_of_overlap(sources)
+        run_dir.claim(fixed_settings(config) | preflight.data_identity(sources))
         categories = find_categories(sources, cfg.get("labeller"), run_dir.labels)
-        run_dir.claim(fixed_settings(config) | preflight.data_identity(sources, categories))
+        run_dir.claim_categories(categories)
         extent = {"max_epochs": cfg.trainer.max_epochs, "test_files": preflight.test_identity(sources)}
         if results := run_dir.finished(extent):
             log.info(f"{run_dir.path} is finished.")

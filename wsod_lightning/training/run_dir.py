@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from wsod_lightning.atomic import replacing
+from wsod_lightning.cache import digest
 from wsod_lightning.errors import WsodError
 
 RECORD_VERSION = 1  # of run.json and results.json
@@ -58,7 +60,7 @@ class RunDir:
         return self.panels / f"round_{round_number:02}.png"
 
     def run_id(self) -> str:
-        return read_record(self.record)["id"] if self.record.exists() else uuid.uuid4().hex[:12]
+        return read_record(self.record)["id"] if is_first_process() else "unused"
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -82,10 +84,10 @@ class RunDir:
         return results if results["extent"] == extent else None
 
     def claim(self, identity: Mapping[str, Any]) -> None:
-        """Note whose folder this is. Refuse it if it holds another run's training."""
-        if self.checkpoint.exists() or self.results.exists() or self.model.exists():
-            if not self.record.exists():
-                raise WsodError(f"{self.path} holds the files of a run, but no run.json. Choose another run_dir.")
+        """Note whose folder this is. Refuse it if it holds another run's training, or labels made for other photos."""
+        if self._trained() and not self.record.exists():
+            raise WsodError(f"{self.path} holds the files of a run, but no run.json. Choose another run_dir.")
+        if self._trained() or (self.labels.exists() and self.record.exists()):
             before = read_record(self.record)["identity"]
             if changed := [key for key in sorted({*before, *identity}) if before.get(key) != identity.get(key)]:
                 differences = "\n".join(f"  {key}: was {before.get(key)}, now {identity.get(key)}" for key in changed)
@@ -93,3 +95,26 @@ class RunDir:
         elif is_first_process():
             self.metrics.unlink(missing_ok=True)
             write_record(self.record, {"id": uuid.uuid4().hex[:12], "identity": identity})
+
+    def claim_categories(self, categories: Mapping[str, str]) -> None:
+        """They may be corrected until the first epoch is saved."""
+        if not is_first_process():
+            return
+        record, content = read_record(self.record), digest(categories)
+        if not self._trained():
+            write_record(self.record, record | {"categories": content})
+        elif record["categories"] != content:
+            raise WsodError(
+                f"{self.path} was trained on other categories. To train on the changed table, give it as data.labels "
+                "and choose another run_dir."
+            )
+
+    def forget_results(self) -> None:
+        """Once training goes on, they describe a model that is no more."""
+        if is_first_process() and self.results.exists():
+            for name in read_record(self.results)["test"]:
+                shutil.rmtree(self.predictions / Path(name).name, ignore_errors=True)
+            self.results.unlink()
+
+    def _trained(self) -> bool:
+        return self.checkpoint.exists() or self.results.exists() or self.model.exists()

@@ -90,6 +90,9 @@ class Sources:
         ]
         if folders.audit:
             require(masks, {sample.name: sample.image for *_, sample in found}, "training image", folders.train[0])
+        audited = Counter(sample.name for *_, sample in found if sample.name in masks)
+        if twins := [name for name, count in audited.items() if count > 1]:
+            raise WsodError(f"The audit mask {twins[0]} fits images in several training folders. Rename one image.")
         # Ordered by a hash, so that a part of a set sorted by category still has many categories.
         ranked = sorted(found, key=lambda entry: (entry[2].name not in masks, digest(entry[2].name)))
         chosen = set(ranked[:limit])
