@@ -36,6 +36,10 @@ class MaskedImageJudge:
         return cosines.gather(1, evidence.category[:, None])[:, 0]
 
 
+def _centred(maps: Tensor) -> Tensor:
+    return (maps - maps.mean((2, 3), keepdim=True)).flatten(1)
+
+
 class WordMapJudge:
     """The correlation of a mask with the object grown from where CLIP sees the word.
 
@@ -53,8 +57,7 @@ class WordMapJudge:
         if self.word_maps is None:
             self.word_maps = self._find(evidence.witnesses)
         reference = self.word_maps[list(evidence.indices)].to(mask.device)
-        pair = (maps.flatten(1) for maps in (resized(mask, reference.shape[-2:], antialias=True), reference))
-        return F.cosine_similarity(*(values - values.mean(1, keepdim=True) for values in pair))
+        return F.cosine_similarity(_centred(resized(mask, reference.shape[-2:], antialias=True)), _centred(reference))
 
     def _find(self, witnesses: Witnesses) -> Tensor:
         images = witnesses.images

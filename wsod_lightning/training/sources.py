@@ -97,15 +97,17 @@ class Sources:
         ranked = sorted(found, key=lambda entry: (entry[2].name not in masks, digest(entry[2].name)))
         chosen = set(ranked[:limit])
 
-        training, categories, audit = [], {}, {}
+        training: list[Sample] = []
+        categories: dict[str, str] = {}
+        audit: dict[str, Path] = {}
         for label, folder in _by_name(folders.train).items():
             samples = [entry[2] for entry in found if entry[1] == folder and entry in chosen]
             prefix = f"{label}/" if len(folders.train) > 1 else ""
             training += [replace(sample, name=prefix + sample.name) for sample in samples]
             audit |= {prefix + sample.name: masks[sample.name] for sample in samples if sample.name in masks}
             if table := folders.labels or find_table(folder):
-                named = _read_categories(table, [sample.name for sample in samples], prefix, folders.labels is not None)
-                categories |= named
+                names = [sample.name for sample in samples]
+                categories |= _read_categories(table, names, prefix, spans_folders=folders.labels is not None)
             elif need_table:
                 raise WsodError(
                     f"{folder} has no labels.csv, and each image needs a category. Write one (image,category), or run "
