@@ -72,3 +72,8 @@ def test_a_refresh_sees_unaugmented_images_in_eval_mode(training_set):
 
 def test_round_0_and_each_refresh_pass_once_through_the_refiner(training_set):
     assert train(training_set, AddTen(), add_hundred, epochs=3) == [{100}, {100}, {210}]
+
+
+def test_the_panel_shows_different_categories(training_set):
+    training_set.categories = [0, 0, 0, 1, 1, 2]
+    assert [training_set.categories[index] for index in LabelHistory(training_set, {}, shown=3).shown] == [0, 1, 2]

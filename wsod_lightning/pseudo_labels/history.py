@@ -24,6 +24,8 @@ class LabelHistory:
         self.images = images
         self.audit = {index: audit[sample.name] for index, sample in enumerate(images.samples) if sample.name in audit}
         candidates = list(self.audit) or list(range(len(images)))
+        if len(varied := list({images.categories[index]: index for index in candidates}.values())) >= shown:
+            candidates = varied
         self.shown = candidates[:: max(1, len(candidates) // shown)][:shown]
         self.rounds: list[dict[str, float]] = []
         self.tiles: list[dict[str, Tensor]] = []  # for each round, uint8 [shown, TILE, TILE] by kind of map
