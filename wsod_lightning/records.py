@@ -1,0 +1,52 @@
+"""What a run writes down about itself, which training and reports must read alike."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from wsod_lightning.cache import digest, file_digest
+from wsod_lightning.errors import WsodError
+
+RECORD_VERSION = 1  # of run.json and results.json
+DIGEST_LENGTH = 12
+
+# These settings change where or how fast a run works, not what it learns.
+CIRCUMSTANCES = (
+    *("run_dir", "cache_dir", "wandb.*", "data.workers", "pseudo_labels.workers"),
+    *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy", "trainer.enable_*"),
+    "labeller.device",
+)
+# These say where the data lies. A run knows its data by content.
+DATA_PATHS = ("data.root", "data.splits.*", "data.train", "data.val", "data.test", "data.audit", "data.labels")
+
+
+def read_record(path: Path, remedy: str = "Choose another run_dir.") -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_bytes())
+        version = record.get("format_version")
+    except OSError as error:
+        raise WsodError(f"Cannot read {path}: {error.strerror}. {remedy}") from error
+    except (ValueError, AttributeError) as error:
+        raise WsodError(f"{path} is damaged. {remedy}") from error
+    if version != RECORD_VERSION:
+        raise WsodError(f"{path} has the unknown format version {version}, and may need a newer release. {remedy}")
+    return record
+
+
+def settings_without(config: Mapping[str, Any], patterns: Sequence[str]) -> dict[str, Any]:
+    """The settings by dotted key, less those that fit a pattern."""
+    return {key: value for key, value in _flat(config) if not any(fnmatchcase(key, pattern) for pattern in patterns)}
+
+
+def files_digest(paths: Iterable[Path]) -> str:
+    return digest([file_digest(path) for path in paths])[:DIGEST_LENGTH]
+
+
+def _flat(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
