@@ -13,16 +13,19 @@ defaults:
   - override hydra/job_logging: console
 
 name: rgbd
+method: weakly_supervised  # or cmsalgan. Each refuses the other's settings
 seed: 0
 run_dir: null  # null: runs/<name>_<hash of the settings>. In a multirun, the folder that holds the jobs
 cache_dir: ${oc.env:WSOD_CACHE_DIR,null}  # null: the user's cache folder
 
 data:
   train: null  # a folder or a list of folders
-  val: null  # with masks: chooses the saved epoch
+  val: null  # with masks, which choose the saved epoch: a folder or a list of folders
   test: null  # with masks: a folder or a list of folders
   audit: null  # masks of some training images, which only measure the pseudo labels
   labels: null  # a table to use in place of the folder's own
+  masks: null  # cmSalGAN: maps to learn in place of GT/, such as another run's pseudo_labels/
+  edges: null  # cmSalGAN: photos with edge maps in GT/. null: the masks' boundaries
   limit: null  # train on this many images, the audited ones first
   root: null  # the folder that holds `splits`. null: ./datasets
   splits: null
@@ -68,6 +71,21 @@ pseudo_labels:
   tau: 3  # epochs in a round
   temperature: 1.0  # of Eq. 20
   workers: null  # CRF processes. null: one for each core
+
+cmsalgan:
+  streams: both  # or rgb, or depth
+  attention: true
+  adversarial: true  # one stream has no discriminator
+  edge: true
+  edge_epochs: null  # the last of trainer.max_epochs. null: one in 19, which is the paper's 10 after 180
+  encoder: resnet50.a1_in1k  # a timm model with five stages that can be dilated
+  pretrained: true
+  widths: [1024, 512, 256, 64, 64]  # of the decoder's cells
+  global_width: 256  # of the LSTMs
+  local_width: 128
+  edge_width: 64
+  crop: 0.875  # the share of each side that a training crop keeps: 224 of 256
+  discriminator_lr_scale: 1.0
 
 optimizer:
   lr: 5e-5

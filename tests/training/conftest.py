@@ -6,6 +6,8 @@ import pytest
 from wsod_lightning.__main__ import CONFIG_DIR, main
 
 EXPERIMENTS = sorted(path.stem for path in (CONFIG_DIR / "experiment").iterdir())
+CMSALGAN = [name for name in EXPERIMENTS if name.startswith("cmsalgan")]
+WEAKLY_SUPERVISED = [name for name in EXPERIMENTS if name not in CMSALGAN]
 
 
 @pytest.fixture
@@ -14,7 +16,7 @@ def command(tiny, scenes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("WSOD_CACHE_DIR", str(tmp_path / "cache"))
 
-    def arguments(experiment, *overrides):
+    def weakly_supervised(experiment):
         dino = [f"backbone.name={tiny / 'dino'}", "backbone.layers=[1,2]"]
         if experiment.endswith("small"):
             parts = ["backbone.name=test_resnet", "backbone.pretrained=false"]
@@ -22,13 +24,25 @@ def command(tiny, scenes, tmp_path, monkeypatch):
             parts = [f"backbone.name={tiny / 'segformer'}"]
         else:
             parts = [*dino, f"labeller.clip_name='local-dir:{tiny / 'clip-vit'}'"]
-        words = [
-            *(f"+experiment={experiment}", "run_dir=run", f"data.train={scenes / 'train'}", *parts),
+        return [
+            *(f"data.train={scenes / 'train'}", *parts),
             *(f"discovery.{setting}" for setting in dino),
             *(f"discovery.clip.name='local-dir:{tiny / 'clip-vit'}'", "discovery.clip_size=32"),
             *(f"csel.clip.name='local-dir:{tiny / 'clip-resnet'}'", "csel.size=64", "csel.decoder_width=16"),
-            *("data.size=70", "data.batch_size=3", "data.min_epoch_images=0", "pseudo_labels.workers=1"),
-            *("pseudo_labels.tau=1", "trainer.max_epochs=2", "trainer.accelerator=cpu", "wandb.mode=disabled"),
+            *("data.size=70", "pseudo_labels.workers=1", "pseudo_labels.tau=1"),
+        ]
+
+    cmsalgan = [
+        *(f"data.train={scenes / 'train'}", f"data.masks={scenes / 'audit'}", "data.size=36"),
+        *("cmsalgan.encoder=test_resnet", "cmsalgan.pretrained=false", "cmsalgan.widths=[4,4,4,4,4]"),
+        *("cmsalgan.global_width=4", "cmsalgan.local_width=4", "cmsalgan.edge_width=4"),
+    ]
+
+    def arguments(experiment, *overrides):
+        words = [
+            *(f"+experiment={experiment}", "run_dir=run", "data.batch_size=3", "data.min_epoch_images=0"),
+            *("trainer.max_epochs=2", "trainer.accelerator=cpu", "wandb.mode=disabled"),
+            *(cmsalgan if experiment in CMSALGAN else weakly_supervised(experiment)),
             *overrides,
         ]
         return list({word.partition("=")[0]: word for word in words}.values())

@@ -9,7 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from tests.training.conftest import EXPERIMENTS
+from tests.training.conftest import WEAKLY_SUPERVISED
 from wsod_lightning import Predictor
 from wsod_lightning.data.folders import find_samples
 from wsod_lightning.data.images import image_size, read_map
@@ -32,7 +32,7 @@ def assert_same_outcome(first, second):
     assert labels[0] == labels[1]
 
 
-@pytest.mark.parametrize("experiment", EXPERIMENTS)
+@pytest.mark.parametrize("experiment", WEAKLY_SUPERVISED)
 def test_each_experiment_leaves_what_it_promises(launch, scenes, experiment, capsys):
     data = [f"data.test=[{scenes / 'test'}]", f"data.audit={scenes / 'audit'}"]
     if experiment == "demo":
