@@ -119,5 +119,5 @@ hydra:  # all output goes to run_dir, so Hydra gets no folder or log file of its
   run:
     dir: .
   sweep:
-    dir: ${wsod_runs:${run_dir}}
+    dir: runs/${oc.select:hydra.runtime.choices.sweep,''}  # unless run_dir is set
     subdir: .

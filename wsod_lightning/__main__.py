@@ -1,28 +1,26 @@
-"""The Hydra entry: `python -m wsod_lightning +experiment=NAME ...`."""
+"""The Hydra entry: `python -m wsod_lightning +experiment=NAME ...`, or `+sweep=NAME`, or `-m`."""
 
 import os
 import signal
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
-from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from wsod_lightning.cache import digest
+from wsod_lightning.configs import CONFIG_DIR
 from wsod_lightning.errors import WsodError
+from wsod_lightning.sweeps import process
+from wsod_lightning.sweeps.plan import Sweep, plan_sweep
+from wsod_lightning.sweeps.summary import summarise
 from wsod_lightning.training.run import run
-
-_PACKAGE = Path(__file__).parent
-CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # a wheel, or a checkout
-
-OmegaConf.register_new_resolver("wsod_runs", lambda run_dir: str(run_dir or "runs"), replace=True)
+from wsod_lightning.training.run_dir import is_first_process
 
 
 @contextmanager
@@ -33,26 +31,56 @@ def _user_errors() -> Iterator[None]:
         sys.exit(f"error: {error}")
 
 
-@hydra.main(str(CONFIG_DIR), "config", version_base="1.3")
-def job(cfg: DictConfig) -> None:
-    launch = HydraConfig.get()
-    if launch.mode != RunMode.MULTIRUN:
-        with _user_errors():  # here, before Hydra adds a line of its own
-            run(cfg)
-        return
-    command = [word for word in sys.argv[1:] if "=" in word and not word.startswith("-")]
-    varied = {
-        item.key_or_group for item in OverridesParser.create().parse_overrides(command) if item.is_sweep_override()
-    }
-    swept = [word for word in launch.overrides.task if word.partition("=")[0].lstrip("+") in varied]
-    run(cfg, swept, sweep=f"{'_'.join(sorted(varied)) or cfg.name}_{digest(sorted(command))[:8]}")
+def _through_hydra(task: Callable[[DictConfig], None], arguments: Sequence[str]) -> None:
+    sys.argv = [sys.argv[0], *arguments]  # Hydra takes them in no other way
+    hydra.main(str(CONFIG_DIR), "config", version_base="1.3")(task)()
+
+
+def _run_one(cfg: DictConfig) -> None:
+    with open_dict(cfg):
+        cfg.pop("sweep", None)  # a run is the same run, whichever sweep asks for it
+    chosen = HydraConfig.get().runtime.choices
+    choices = {group: option for group, option in chosen.items() if not group.startswith(("hydra/", "sweep"))}
+    with _user_errors():  # here, before Hydra adds a line of its own
+        run(cfg, choices)
+
+
+def _run_sweep(sweep: Sweep) -> None:
+    """Hydra's launcher may call `launch` on another machine, so the outcomes come back through the sweep's folder."""
+    try:
+        sweep.folder.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix=".outcomes-", dir=sweep.folder.resolve())
+    except OSError as error:
+        raise WsodError(f"Cannot write in {sweep.folder}: {error.strerror}. Choose another run_dir.") from error
+    outcomes = [Path(scratch.name, f"{number}.txt") for number in range(len(sweep.jobs))]
+
+    def launch(_: DictConfig) -> None:
+        number = HydraConfig.get().job.num
+        process.run_job(sweep.jobs[number].arguments, outcomes[number])
+
+    with scratch:
+        try:
+            _through_hydra(launch, sweep.arguments)
+        except KeyboardInterrupt:
+            print("\nThe sweep is stopped. The same command goes on from here.", file=sys.stderr)
+            sys.exit(128 + signal.SIGINT)
+        except RuntimeError as error:  # submitit gives up waiting when the scheduler has lost or refused a job
+            print(f"The launcher failed: {error}", file=sys.stderr)
+        failures = [process.read_failure(outcome) for outcome in outcomes]
+    if is_first_process():
+        summarise(sweep, failures)
+    if failed := sum(failure is not None for failure in failures):
+        raise WsodError(f"{failed} of {len(failures)} jobs failed. The same command tries those again.")
 
 
 def main() -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then passes errors on, and the user's can be told from ours
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Lightning alone would exit with 0
-    with _user_errors():
-        job()
+    with process.answering_to_sweep(), _user_errors():
+        if sweep := plan_sweep(sys.argv[1:]):
+            _run_sweep(sweep)
+        else:
+            _through_hydra(_run_one, sys.argv[1:])
 
 
 if __name__ == "__main__":

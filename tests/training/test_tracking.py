@@ -1,47 +1,53 @@
 import json
-import struct
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
-from wandb.proto.wandb_internal_pb2 import Record
+from omegaconf import DictConfig
+
+from tests.training.offline import OfflineRun
+from wsod_lightning.training.dashboard import log_table
+from wsod_lightning.training.module import WeaklySupervised
+
+RUN = Path("run")
 
 
-def read_offline_run(run_dir):
-    """The file is a LevelDB log: 32 KiB blocks of fragments, each behind a checksum, a length and a type."""
-    (path,) = run_dir.glob("wandb/offline-run-*/*.wandb")
-    data, at, pending = path.read_bytes(), 7, b""
-    while at + 7 <= len(data):
-        if -at % 32768 < 7:
-            at += -at % 32768
-        length, kind = struct.unpack_from("<HB", data, at + 4)
-        pending += data[at + 7 : at + 7 + length]
-        at += 7 + length
-        if kind in (1, 4):  # whole, or the last fragment
-            yield Record.FromString(pending)
-            pending = b""
+def test_a_resumed_run_is_one_tidy_offline_run(launch, scenes, monkeypatch):
+    settings = ["crf=off", "wandb.mode=offline", f"data.val={scenes / 'val'}", f"data.test={scenes / 'test'}"]
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(WeaklySupervised, "on_train_batch_end", lambda self, *_: 1 / (1 - self.current_epoch))
+        launch("rgb_small", *settings)
+    launch("rgb_small", *settings)
 
+    first, second = OfflineRun.all_in(RUN)
+    assert first.id == second.id and second.resumes
+    columns = {"experiment": "rgb_small", "update": "confidence", "crf": "off", "tau": 1, "modality": "RGB", "seed": 0}
+    assert second.config.items() >= (columns | {"initial_labels": "handcrafted"}).items()
+    assert second.config["settings"]["data"]["size"] == 70
 
-def test_each_job_of_a_multirun_is_one_offline_run_of_one_group(launch, scenes):
-    settings = ["update=confidence,none", "crf=off", "wandb.mode=offline", f"data.test={scenes / 'test'}"]
-    launch("rgb_small", *settings, multirun=True)
-    judged, fixed = (next(Path("run").glob(f"rgb_small_update-{rule}_*")) for rule in ("confidence", "none"))
-    runs = [next(record.run for record in read_offline_run(job) if record.HasField("run")) for job in (judged, fixed)]
-    assert runs[0].run_id != runs[1].run_id and runs[0].run_group == runs[1].run_group != ""
-    config = {item.key: json.loads(item.value_json) for item in runs[0].config.update}
-    assert config["pseudo_labels"]["tau"] == 1
+    local = [json.loads(line) for line in (RUN / "metrics.jsonl").read_text().splitlines()]
+    history = first.history + second.history
+    assert first.steps + second.steps == list(range(len(local)))
+    for line, step in zip(local, history, strict=True):
+        assert {key: step[key] for key in line} == pytest.approx(line)
+    keys = {key for line in local for key in line}
+    assert {"loss/classification", "pseudo_labels/confidence_mean", "val/mae", "test/test/s_measure"} <= keys
+    assert {key.partition("/")[0] for key in keys} == {"epoch", "loss", "val", "pseudo_labels", "test"}
 
-    logged = {
-        ".".join(item.nested_key) or item.key: json.loads(item.value_json)
-        for record in read_offline_run(judged)
-        for item in record.history.item
+    along = {
+        pattern: [line[axis] for line in local if any(fnmatchcase(key, pattern) for key in line)]
+        for pattern, axis in second.x_axes.items()
     }
-    local = {}
-    for line in (judged / "metrics.jsonl").read_text().splitlines():
-        local |= json.loads(line)
-    assert {"loss/classification", "pseudo_labels/confidence_mean", "test/test/s_measure"} <= local.keys()
-    assert {key: logged[key] for key in local} == pytest.approx(local)
-    assert len(list(judged.glob("wandb/offline-run-*/files/media/images/**/*.png"))) == 3
-    assert len(list((judged / "panels").iterdir())) == 3
+    assert along == {"loss/*": [0, 1], "val/*": [0, 1], "pseudo_labels/*": [0, 1, 2]}
+    assert len(list(RUN.glob("wandb/offline-run-*/files/media/images/**/*.png"))) == 3
+    assert len(list((RUN / "panels").iterdir())) == 3
+
+
+def test_a_table_is_logged_again_only_when_it_has_changed(tmp_path):
+    settings = DictConfig({"mode": "offline", "project": "test", "entity": None, "group": "tau"})
+    for score in (0.5, 0.5, 0.75):
+        log_table(settings, tmp_path, ["variant", "s_measure"], [["tau=1", score]])
+    assert [run.table("sweep/table")[0]["s_measure"] for run in OfflineRun.all_in(tmp_path)] == [0.5, 0.75]
 
 
 def test_online_without_a_key_stops_and_never_asks(launch, monkeypatch):

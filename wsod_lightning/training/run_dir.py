@@ -15,8 +15,7 @@ from filelock import FileLock, Timeout
 from wsod_lightning.atomic import replacing
 from wsod_lightning.cache import digest
 from wsod_lightning.errors import WsodError
-
-RECORD_VERSION = 1  # of run.json and results.json
+from wsod_lightning.records import RECORD_VERSION, read_record
 
 
 def is_first_process() -> bool:
@@ -28,16 +27,6 @@ def is_first_process() -> bool:
 def write_record(path: Path, content: Mapping[str, Any]) -> None:
     with replacing(path) as draft:
         draft.write_text(json.dumps({"format_version": RECORD_VERSION, **content}, indent=2) + "\n")
-
-
-def read_record(path: Path) -> dict[str, Any]:
-    try:
-        record = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise WsodError(f"{path} is damaged. Choose another run_dir.") from error
-    if (version := record.get("format_version")) != RECORD_VERSION:
-        raise WsodError(f"{path} has the unknown format version {version}. Upgrade, or choose another run_dir.")
-    return record
 
 
 @dataclass

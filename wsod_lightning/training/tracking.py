@@ -1,10 +1,8 @@
 """Numbers and panels, to W&B and to the run's folder alike."""
 
 import json
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import wandb
@@ -14,75 +12,54 @@ from omegaconf import DictConfig
 from PIL import Image
 
 from wsod_lightning.atomic import replacing
-from wsod_lightning.errors import WsodError
-from wsod_lightning.training.run_dir import RunDir, is_first_process
+from wsod_lightning.training.dashboard import config_columns, wandb_run
+from wsod_lightning.training.run_dir import RunDir
+
+_X_AXES = {"loss/*": "epoch", "val/*": "epoch", "pseudo_labels/*": "pseudo_labels/round"}
 
 
-class JsonLinesLogger(Logger):
-    """Appends, so that a resumed run goes on in the same file, which Lightning's CSVLogger cannot."""
+class Tracker(WandbLogger):
+    """Each step is a line of metrics.jsonl. So a resumed run knows its next step, which offline W&B cannot tell it."""
 
-    name, version = "metrics", None
+    def __init__(self, run_dir: RunDir, run: wandb.Run) -> None:
+        super().__init__(experiment=run, save_dir=run_dir.path)
+        self.run_dir = run_dir
+        self.loggers: list[Logger] = [self]
+        self._step = run_dir.metrics.read_bytes().count(b"\n") if run_dir.metrics.exists() else 0
+        for axis in dict.fromkeys(_X_AXES.values()):
+            run.define_metric(axis, hidden=True)
+        for keys, axis in _X_AXES.items():
+            run.define_metric(keys, step_metric=axis)
 
-    def __init__(self, path: Path) -> None:
-        super().__init__()
-        self.path = path
-
-    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
-        """The run's folder has them in run.json."""
-
-    @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        with self.path.open("a") as file:
-            print(json.dumps(metrics), file=file)
-
-
-class Tracker:
-    def __init__(self, run_dir: RunDir, dashboard: WandbLogger) -> None:
-        self.run_dir, self.dashboard = run_dir, dashboard
-        self.loggers: list[Logger] = [JsonLinesLogger(run_dir.metrics), dashboard]
+        self._write(metrics, {})
 
     def log(self, section: str, figures: Mapping[str, float]) -> None:
-        for logger in self.loggers:
-            logger.log_metrics({f"{section}/{name}": value for name, value in figures.items()})
+        self._write(_in_section(section, figures), {})
 
     @rank_zero_only
     def log_round(self, figures: dict[str, float], panel: Image.Image) -> None:
         path = self.run_dir.panel(int(figures["round"]))
         with replacing(path) as draft:
             panel.save(draft)
-        self.log("pseudo_labels", figures)
-        self.dashboard.log_image("pseudo_labels/panel", [str(path)])
+        self._write(_in_section("pseudo_labels", figures), {"pseudo_labels/panel": wandb.Image(str(path))})
+
+    @rank_zero_only
+    def _write(self, figures: Mapping[str, float], pictures: Mapping[str, wandb.Image]) -> None:
+        with self.run_dir.metrics.open("a") as file:
+            print(json.dumps(figures), file=file)
+        self.experiment.log({**figures, **pictures}, step=self._step, commit=True)
+        self._step += 1
+
+
+def _in_section(section: str, figures: Mapping[str, float]) -> dict[str, float]:
+    return {f"{section}/{name}": value for name, value in figures.items()}
 
 
 @contextmanager
-def tracking(settings: DictConfig, run_dir: RunDir, config: Mapping[str, Any], group: str | None) -> Iterator[Tracker]:
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # offline means that nothing leaves the machine
-    if settings.mode == "online":
-        _require_login()
-    run = wandb.init(
-        name=run_dir.path.resolve().name,
-        dir=run_dir.path,
-        id=run_dir.run_id(),
-        project=settings.project,
-        entity=settings.entity,
-        group=settings.group or group,
-        mode=settings.mode if is_first_process() else "disabled",
-        resume="allow" if settings.mode == "online" else None,
-        config=dict(config),
-        settings=wandb.Settings(console="off", silent=settings.mode != "online"),
-    )
-    exit_code = 1
-    try:
-        yield Tracker(run_dir, WandbLogger(experiment=run, save_dir=run_dir.path))
-        exit_code = 0
-    finally:
-        wandb.finish(exit_code)  # or the next job of a multirun would log into this run
-
-
-def _require_login() -> None:
-    remedy = "Run `wandb login` or set WANDB_API_KEY, or leave out wandb.mode=online and `wandb sync` later."
-    try:
-        if not wandb.login(prompt=False):
-            raise WsodError(f"W&B has no API key. {remedy}")
-    except wandb.Error as error:
-        raise WsodError(f"W&B did not accept the login: {error}\n{remedy}") from error
+def tracking(
+    settings: DictConfig, run_dir: RunDir, config: Mapping[str, Any], choices: Mapping[str, str]
+) -> Iterator[Tracker]:
+    name, columns = run_dir.path.resolve().name, config_columns(config, choices)
+    with wandb_run(settings, run_dir.path, id=run_dir.run_id(), name=name, job_type="train", config=columns) as run:
+        yield Tracker(run_dir, run)

@@ -1,0 +1,10 @@
+# @package _global_
+# CSEL's Table 3: what the pseudo labels are updated with.
+sweep:
+  default_experiment: demo
+  method: weakly_supervised
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      update: none,self,category,residual,confidence
