@@ -19,7 +19,17 @@ CIRCUMSTANCES = (
     "labeller.device",
 )
 # These say where the data lies. A run knows its data by content.
-DATA_PATHS = ("data.root", "data.splits.*", "data.train", "data.val", "data.test", "data.audit", "data.labels")
+DATA_PATHS = (
+    "data.root",
+    "data.splits.*",
+    "data.train",
+    "data.val",
+    "data.test",
+    "data.audit",
+    "data.labels",
+    "data.masks",
+    "data.edges",
+)
 
 
 def read_record(path: Path, remedy: str = "Choose another run_dir.") -> dict[str, Any]:

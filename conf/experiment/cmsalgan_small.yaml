@@ -3,8 +3,9 @@
 name: cmsalgan_small
 method: cmsalgan
 data:
-  size: 96
+  size: 80
   batch_size: 4
+  min_epoch_images: 128
 cmsalgan:
   encoder: resnet18.a1_in1k
   widths: [32, 32, 32, 16, 16]
@@ -17,4 +18,4 @@ optimizer:
   backbone_lr_scale: 0.3
   cosine_decay: true
 trainer:
-  max_epochs: 40
+  max_epochs: 19

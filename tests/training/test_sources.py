@@ -35,6 +35,26 @@ def test_the_papers_splits_are_found_under_a_root_unless_the_user_brings_data(tm
 
 def test_the_default_folder_follows_the_settings_but_not_the_device():
     def folder(seed, accelerator):
-        return run_folder({"name": "x", "run_dir": None, "seed": seed, "trainer": {"accelerator": accelerator}}, None)
+        return run_folder({"name": "x", "run_dir": None, "seed": seed, "trainer": {"accelerator": accelerator}})
 
     assert folder(0, "cpu") == folder(0, "gpu") != folder(1, "cpu")
+
+
+def test_cmsalgans_splits_validate_on_two_sets(tmp_path, scenes):
+    files = ("config.yaml", "experiment/cmsalgan.yaml")
+    paper = OmegaConf.merge(*(OmegaConf.load(CONFIG_DIR / name) for name in files))
+    for name in "NJUD-train", "NLPR-train", "NJUD-val", "NLPR-val", "NJUD", "NLPR", "STEREO":
+        (tmp_path / name).symlink_to(scenes / "val")
+    folders = Folders.from_settings(OmegaConf.merge(paper.data, {"root": str(tmp_path)}))
+    sources = Sources.find_supervised(folders, True, limit=5, edge_depth=False)
+    assert len(sources.validation.masks) == 6 and list(sources.tests) == ["NJUD", "NLPR", "STEREO"]
+    assert [f"{mask.parents[1].name}/{mask.stem}" for mask in sources.masks] == [s.name for s in sources.training]
+    assert len(sources.masks) == 5
+
+
+def test_given_masks_replace_the_folders_own_and_are_named_as_a_run_names_them(tmp_path, scenes):
+    for name in "val", "test":
+        shutil.copytree(scenes / name / "GT", tmp_path / name)
+    folders = Folders([scenes / "val", scenes / "test"], [], masks=tmp_path)
+    sources = Sources.find_supervised(folders, False, None, edge_depth=False)
+    assert sources.masks == [tmp_path / f"{sample.name}.png" for sample in sources.training]

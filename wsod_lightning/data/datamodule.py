@@ -1,17 +1,17 @@
 """Batches for training and validation, and the pseudo labels as part of a checkpoint."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning import LightningDataModule
 from torch import Tensor
-from torch.utils.data import ConcatDataset, DataLoader, Dataset, DistributedSampler
+from torch.utils.data import ConcatDataset, DataLoader, Dataset, DistributedSampler, default_collate
 
-from wsod_lightning.data.augmentation import Augmentation
 from wsod_lightning.data.image_set import ImageSet, TrainingSet, unit_range
+from wsod_lightning.data.masked_set import MaskedSet
 
 Batch = dict[str, Tensor]
 
@@ -29,13 +29,15 @@ def cached_maps(batch: Batch) -> list[Tensor] | None:
     return [maps for name, maps in batch.items() if name.startswith("features_")] or None
 
 
-class SaliencyData(LightningDataModule):
+class ImageData(LightningDataModule):
+    """What the methods share: the order of the images, their augmentation, and validation."""
+
     trainer: Any
 
     def __init__(
         self,
-        training: TrainingSet,
-        augmentation: Augmentation,
+        training: ImageSet,
+        augmentation: Callable[[Batch], Batch],
         batch_size: int,
         workers: int = 0,
         seed: int = 0,
@@ -47,12 +49,6 @@ class SaliencyData(LightningDataModule):
         self.training, self.validation, self.validation_masks = training, validation, validation_masks
         self.augmentation, self.batch_size, self.workers, self.seed = augmentation, batch_size, workers, seed
         self.passes = max(1, math.ceil(min_epoch_images / len(training)))
-        if workers:
-            training.pseudo_labels.share_memory_()
-
-    def set_pseudo_labels(self, labels: Tensor) -> None:
-        # In place and in shared memory: persistent workers hold this very tensor, and would not see a new one.
-        self.training.pseudo_labels.copy_(labels)
 
     def train_dataloader(self) -> DataLoader[dict[str, Any]]:
         epoch: Dataset[dict[str, Any]] = ConcatDataset([self.training] * self.passes)
@@ -75,12 +71,6 @@ class SaliencyData(LightningDataModule):
         maps = as_floats(batch)
         return batch | (self.augmentation(maps) if self.trainer.training else maps)
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"pseudo_labels": self.training.pseudo_labels}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.set_pseudo_labels(state_dict["pseudo_labels"])
-
     def _loader(
         self, images: Dataset[Any], sampler: Iterable[int], drop_last: bool = False
     ) -> DataLoader[dict[str, Any]]:
@@ -94,3 +84,39 @@ class SaliencyData(LightningDataModule):
             pin_memory=self.trainer.strategy.root_device.type == "cuda",
             generator=torch.Generator(),  # its own, so that starting workers draws nothing from the run's
         )
+
+
+class SaliencyData(ImageData):
+    """For weak supervision. The pseudo labels are its state."""
+
+    training: TrainingSet
+
+    def __init__(self, training: TrainingSet, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(training, *arguments, **keywords)
+        if self.workers:
+            training.pseudo_labels.share_memory_()
+
+    def set_pseudo_labels(self, labels: Tensor) -> None:
+        # In place and in shared memory: persistent workers hold this very tensor, and would not see a new one.
+        self.training.pseudo_labels.copy_(labels)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"pseudo_labels": self.training.pseudo_labels}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.set_pseudo_labels(state_dict["pseudo_labels"])
+
+
+class SupervisedData(ImageData):
+    """For cmSalGAN: images with their masks, and perhaps others with their edge maps."""
+
+    def __init__(self, training: MaskedSet, edges: MaskedSet | None, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(training, *arguments, **keywords)
+        self.edges = edges
+
+    def edge_batch(self, device: torch.device) -> Batch:
+        """Drawn at random, so that the edge set may have any size."""
+        assert self.edges is not None
+        indices = torch.randperm(len(self.edges))[: self.batch_size].tolist()
+        batch = default_collate([self.edges[index] for index in indices])
+        return self.augmentation(as_floats(self.transfer_batch_to_device(batch, device, 0)))

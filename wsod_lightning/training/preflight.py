@@ -21,8 +21,8 @@ log = logging.getLogger(__name__)
 
 def check_readable(sources: Sources) -> None:
     """Decode every file, so that a run does not fail at its test after a day of training."""
-    scored = [*sources.tests.values(), *filter(None, [sources.validation])]
-    readers: dict[Path, Any] = dict.fromkeys(sources.audit.values(), read_mask)
+    scored = [*sources.tests.values(), *filter(None, [sources.validation, sources.edges])]
+    readers: dict[Path, Any] = dict.fromkeys([*sources.audit.values(), *sources.masks], read_mask)
     readers |= {mask: read_mask for part in scored for mask in part.masks}
     for sample in [*sources.training, *(sample for part in scored for sample in part.samples)]:
         files = {sample.image: read_image, sample.depth: read_depth, sample.initial: read_map}
@@ -58,8 +58,11 @@ def data_identity(sources: Sources) -> dict[str, str]:
         "training files": _content(sources.training),
         "audit masks": _files(sources.audit.values()),
     }
-    if sources.validation:
-        identity["validation files"] = _content(sources.validation.samples) + _files(sources.validation.masks)
+    if sources.masks:
+        identity["training masks"] = _files(sources.masks)
+    for name, part in {"validation files": sources.validation, "edge files": sources.edges}.items():
+        if part:
+            identity[name] = _content(part.samples) + _files(part.masks)
     return identity
 
 

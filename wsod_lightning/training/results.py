@@ -15,12 +15,13 @@ _ROUND_COLUMNS = {"epoch": "epoch", "s_measure": "S", "mae": "MAE", "confidence_
 
 def print_results(results: Mapping[str, Any], run_dir: RunDir) -> None:
     console, rounds = Console(highlight=False, markup=False), results["pseudo_labels"]
-    if "s_measure" in rounds[0]:
+    if rounds and "s_measure" in rounds[0]:
         console.print(_table("Pseudo labels", "round", [(str(row["round"]), row) for row in rounds], _ROUND_COLUMNS))
     if results["test"]:
         console.print(_table("Test results", "dataset", list(results["test"].items()), _TEST_COLUMNS))
-    for what, path in ("Model", run_dir.model), ("How the labels evolved", run_dir.panel(len(rounds) - 1)):
-        console.print(f"{what}: {path}", soft_wrap=True)
+    console.print(f"Model: {run_dir.model}", soft_wrap=True)
+    if rounds:
+        console.print(f"How the labels evolved: {run_dir.panel(len(rounds) - 1)}", soft_wrap=True)
     if results["model_labelled"]:
         console.print(
             f"The categories of {results['model_labelled']} images are model-labelled. You can correct them in "

@@ -1,0 +1,83 @@
+"""cmSalGAN's generator (Jiang et al., 2020): all that prediction needs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from wsod_lightning.networks.cmsalgan.edges import EdgeModule
+from wsod_lightning.networks.cmsalgan.stream import Decoder, DilatedEncoder, doubling
+from wsod_lightning.networks.layers import describe, resized
+
+
+class Maps(NamedTuple):
+    """Logits, each [B, 1, h, w]."""
+
+    fused: Tensor
+    sides: dict[str, list[Tensor]]  # by view, coarse to fine. The last is the stream's own map, S_r or S_d
+    edges: list[Tensor]
+
+
+class FusionHead(nn.Module):
+    def __init__(self, streams: int, width: int) -> None:
+        super().__init__()
+        self.fuse = nn.Sequential(doubling(streams * width), nn.Conv2d(streams * width, width, 3, padding=1))
+        self.predict = nn.Conv2d(width, 1, 1)
+
+    def forward(self, decoded: Sequence[Tensor], edges: Tensor | None = None) -> Tensor:
+        features = self.fuse(torch.cat(list(decoded), 1))
+        if edges is not None:
+            features = features + resized(edges, features.shape[2:])
+        return self.predict(features.relu())
+
+
+class Generator(nn.Module):
+    """Inputs [B, 3 or 4, size, size] in [0, 1] to saliency logits.
+
+    There is a stream for each of `encoders`, whose keys are "rgb", "depth" or both. The edge module reads the first.
+    """
+
+    def __init__(
+        self,
+        encoders: Mapping[str, DilatedEncoder],
+        size: int,
+        widths: Sequence[int] = (1024, 512, 256, 64, 64),
+        attention: bool = True,
+        global_width: int = 256,
+        local_width: int = 128,
+        edge_width: int | None = 64,
+    ) -> None:
+        super().__init__()
+        self.size, self.uses_depth = size, "depth" in encoders
+        decoding: dict[str, Any] = {"size": size, "widths": list(widths), "attention": attention}
+        decoding |= {"global_width": global_width, "local_width": local_width}
+        self.arguments = decoding | {"edge_width": edge_width}
+        self.encoders: Any = nn.ModuleDict(encoders)
+        self.decoders = nn.ModuleDict({view: Decoder(part.channels, **decoding) for view, part in encoders.items()})
+        self.head = FusionHead(len(encoders), widths[-1])
+        self.edge_view = next(iter(encoders))
+        inlets = dict.fromkeys(encoders, widths[-2]) | {"head": widths[-1]}
+        self.edges = EdgeModule(encoders[self.edge_view].channels, edge_width, inlets) if edge_width else None
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.maps(inputs).fused
+
+    def maps(self, inputs: Tensor) -> Maps:
+        stages = {view: self._encode(view, inputs) for view in self.encoders}
+        inlets, edges = ({}, []) if self.edges is None else self.edges(stages[self.edge_view])
+        decoded, sides = {}, {}
+        for view, decoder in self.decoders.items():
+            decoded[view], sides[view] = decoder(stages[view], inlets.get(view))
+        return Maps(self.head(list(decoded.values()), inlets.get("head")), sides, edges)
+
+    def edge_maps(self, inputs: Tensor) -> list[Tensor]:
+        """For an edge dataset, which needs no depth unless that is the only view."""
+        assert self.edges is not None
+        return self.edges(self._encode(self.edge_view, inputs))[1]
+
+    def spec(self) -> dict[str, Any]:
+        return describe(self, encoders={view: part.spec() for view, part in self.encoders.items()}, **self.arguments)
+
+    def _encode(self, view: str, inputs: Tensor) -> list[Tensor]:
+        return self.encoders[view](inputs[:, :3] if view == "rgb" else inputs[:, 3:].expand(-1, 3, -1, -1))
