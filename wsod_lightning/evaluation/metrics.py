@@ -21,10 +21,18 @@ _TRUTH = np.array([[0.0], [1.0]])  # what each row of a joint histogram should h
 
 def measure(prediction: np.ndarray, mask: np.ndarray, *, weighted_f: bool = True) -> np.ndarray:
     """One image's statistics. Average these vectors over a dataset, and pass the mean to `summarise`."""
+    return measure_with_curves(prediction, mask, weighted_f=weighted_f)[0]
+
+
+def measure_with_curves(prediction: np.ndarray, mask: np.ndarray, *, weighted_f: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The statistics, and the rows precision, recall and F with a column for each 8-bit threshold."""
     pair = _Pair(prediction, mask)
     weighted = weighted_f_measure(pair.scaled(np.float32), pair.truth) if weighted_f else np.nan
     confusion = pair.confusion()
-    return np.concatenate([[pair.s_measure(), pair.mae(), weighted], _f_measure(confusion), _e_measure(confusion)])
+    (_, false_alarms), (misses, hits) = confusion
+    f_measure = _f_measure(confusion)
+    curves = np.stack([hits / np.maximum(hits + false_alarms, 1), hits / np.maximum(hits + misses, 1), f_measure])
+    return np.concatenate([[pair.s_measure(), pair.mae(), weighted], f_measure, _e_measure(confusion)]), curves[:, :-1]
 
 
 def summarise(mean: np.ndarray) -> dict[str, float]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from wsod_lightning.cache import digest
 from wsod_lightning.data.files import entries, walk
+from wsod_lightning.data.images import reading
 from wsod_lightning.errors import WsodError
 from wsod_lightning.evaluation.report.names import Recipe, differences, distinct, shortest_tails
 from wsod_lightning.records import CIRCUMSTANCES, DATA_PATHS, DIGEST_LENGTH, read_record, settings_without
@@ -20,7 +21,13 @@ DECIMALS = 3
 
 _RESULTS = {"test", "pseudo_labels", "seed", "config", "extent"}
 # Under each setting that names data, the digest of its content in run.json.
-_CONTENT = {"data.train": "training files", "data.val": "validation files", "data.labels": "categories"}
+_CONTENT = {
+    "data.train": "training files",
+    "data.val": "validation files",
+    "data.labels": "categories",
+    "data.masks": "training masks",
+    "data.edges": "edge files",
+}
 
 
 @dataclass
@@ -50,6 +57,10 @@ class Run:
         """All that the run's model depends on, but for the seed. Data counts by its content."""
         settings = settings_without(self.results["config"], (*CIRCUMSTANCES, *DATA_PATHS, "seed"))
         return settings | {key: self.content.get(kind) or self.path_of(key) for key, kind in _CONTENT.items()}
+
+    @property
+    def reads_depth(self) -> bool:
+        return self.settings["data.depth"] and self.settings.get("cmsalgan.streams") != "rgb"
 
     def path_of(self, key: str) -> Any:
         return self.results["config"]["data"].get(key.removeprefix("data."))
@@ -87,7 +98,12 @@ class Method:
 class Cell(NamedTuple):
     mean: float
     deviation: float | None  # the sample standard deviation; None with one seed
-    best: bool
+    best: bool = False
+
+    @classmethod
+    def of(cls, seeds: Sequence[float], best: float | None = None) -> "Cell":
+        mean = statistics.fmean(seeds)
+        return cls(mean, statistics.stdev(seeds) if len(seeds) > 1 else None, round(mean, DECIMALS) == best)
 
     def __str__(self) -> str:
         return " ± ".join(f"{value:.{DECIMALS}f}" for value in (self.mean, self.deviation) if value is not None)
@@ -104,12 +120,7 @@ class Table:
         samples = [[trial.metrics[metric] for trial in method.trials.get(dataset, [])] for method in self.methods]
         printed = [round(statistics.fmean(values), DECIMALS) for values in samples if values]
         best = (min if metric in LOWER_IS_BETTER else max)(printed) if len(printed) > 1 else None
-
-        def cell(values: list[float]) -> Cell:
-            mean = statistics.fmean(values)
-            return Cell(mean, statistics.stdev(values) if len(values) > 1 else None, round(mean, DECIMALS) == best)
-
-        return [cell(values) if values else None for values in samples]
+        return [Cell.of(values, best) if values else None for values in samples]
 
     def rows(self, metrics: Sequence[str]) -> list[tuple[Method, list[Cell | None]]]:
         """Each method's cells: every metric of the first dataset, then of the second, and so on."""
@@ -123,12 +134,18 @@ class Table:
         for dataset, title in zip(self.datasets, distinct(shortest_tails(places)), strict=True):
             dataset.title = title
 
-    def namesakes(self) -> list[str]:
-        """A note for each name that several datasets have."""
+    def caveats(self) -> list[str]:
+        """Notes on cells that lack seeds, and on datasets that share a name."""
+        short = [
+            f"{method.name} has only {len(trials)} of its {method.seeds} seeds on {dataset.title}."
+            for method in self.methods
+            for dataset, trials in method.trials.items()
+            if len(trials) < method.seeds
+        ]
         titles = defaultdict(list)
         for dataset in self.datasets:
             titles[dataset.name].append(dataset.title)
-        return [
+        return short + [
             f"Datasets with different files are called {name}, so each has its own columns: {', '.join(several)}."
             for name, several in titles.items()
             if len(several) > 1
@@ -137,9 +154,13 @@ class Table:
 
 def run_folders(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
     """`folder` if it is a run, finished or not, or else the runs at any level below it."""
-    results = folder / "results.json"  # other methods leave files of this name beside their maps
-    if (folder / "run.json").is_file() or (results.is_file() and b'"format_version"' in results.read_bytes()):
+    names = {entry.name for entry in entries(folder)}
+    if "run.json" in names:
         return [folder]
+    if "results.json" in names:  # copied without its run, or else another method's file beside its maps
+        with reading(folder / "results.json"):
+            if b'"format_version"' in (folder / "results.json").read_bytes():
+                return [folder]
     if (real := folder.resolve()) in above:
         return []
     return [run for child in subfolders(folder) for run in run_folders(child, (*above, real))]
@@ -182,13 +203,7 @@ def tabulate(runs: Iterable[Run]) -> Table:
     for method in table.methods:
         table.notes += _add_trials(method, table.datasets)
     table.title_datasets()
-    for method in table.methods:
-        table.notes += [
-            f"{method.name} has only {len(trials)} of its {method.seeds} seeds on {dataset.title}."
-            for dataset, trials in method.trials.items()
-            if len(trials) < method.seeds
-        ]
-    table.notes += table.namesakes()
+    table.notes += table.caveats()
     return table
 
 
@@ -204,7 +219,7 @@ def _add_trials(method: Method, datasets: list[Dataset]) -> Iterator[str]:
 
 def _dataset(run: Run, name: str, datasets: list[Dataset]) -> Dataset:
     """The run's test set among `datasets`, to which it is added if it is new. RGB and RGB-D runs share one."""
-    content, depth = run.results["extent"]["test_files"][name], run.results["config"]["data"]["depth"]
+    content, depth = run.results["extent"]["test_files"][name], run.reads_depth
     inputs, masks = content[:-DIGEST_LENGTH], content[-DIGEST_LENGTH:]
     for dataset in datasets:
         if (dataset.name, dataset.masks_digest, dataset.inputs_digests.get(depth, inputs)) == (name, masks, inputs):

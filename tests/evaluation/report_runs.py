@@ -1,0 +1,64 @@
+"""Datasets and finished runs, written as training writes them but without any training."""
+
+import copy
+import json
+
+import cv2
+import numpy as np
+
+from wsod_lightning.data.folders import find_masks
+from wsod_lightning.data.images import read_mask, write_map
+from wsod_lightning.evaluation.scoring import score_folders
+from wsod_lightning.records import RECORD_VERSION
+from wsod_lightning.training import preflight
+from wsod_lightning.training.sources import ScoredSet, Sources
+
+CONFIG = {
+    "name": "small",
+    "data": {"train": "/data/train", "depth": True, "size": 64, "workers": 0},
+    "csel": {"size": 64, "uses_depth": True},
+    "pseudo_labels": {"tau": 3},
+    "optimizer": {"lr": 0.001},
+    "update": {"_target_": "rules.ConfidenceWeighted", "temperature": 1.0},
+}
+
+
+def write_dataset(folder, seed=0, count=5):
+    rng = np.random.default_rng(seed)
+    for number in range(count):
+        mask = cv2.circle(np.zeros((30, 40), np.uint8), rng.integers(10, 20, 2).tolist(), 4 + number, 255, -1)
+        write_map(folder / "GT" / f"{number}.png", mask)
+        write_map(folder / "RGB" / f"{number}.png", rng.integers(0, 256, (30, 40, 3), np.uint8))
+        write_map(folder / "depth" / f"{number}.png", mask // 2 + 9)
+    return folder
+
+
+def write_maps(folder, dataset, shift=0):
+    """The further they are shifted, the worse they are."""
+    for name, path in find_masks(dataset).items():
+        write_map(folder / f"{name}.png", cv2.GaussianBlur(np.roll(read_mask(path), shift, 1), (0, 0), 1.5))
+    return folder
+
+
+def write_run(folder, tests=(), seed=0, shift=0, settings=None, choices=None, rounds=(), identity=None):
+    config = copy.deepcopy(CONFIG) | {"seed": seed, "run_dir": str(folder)}
+    for key, value in (settings or {}).items():
+        group, _, last = key.rpartition(".")
+        (config.setdefault(group, {}) if group else config)[last] = value
+    depth = config["data"]["depth"] and config.get("cmsalgan", {}).get("streams") != "rgb"
+    sources = Sources([], None, {test.name: ScoredSet.find(test, depth) for test in tests}, prefixed=False)
+    maps = {test: write_maps(folder / "predictions" / test.name, test, shift) for test in tests}
+    results = {
+        "test": {test.name: score_folders(maps[test], test).metrics for test in tests},
+        "pseudo_labels": [{"round": at, "s_measure": s, "mae": 1 - s} for at, s in enumerate(rounds)],
+        "seed": seed,
+        "extent": {"test_files": preflight.test_identity(sources)},
+        "choices": choices or {},
+        "test_folders": {test.name: str(test) for test in tests},
+        "config": config,
+    }
+    record = {"identity": {"training files": "abc", "audit masks": "def"} | (identity or {})}
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in ("results.json", results), ("run.json", record):
+        (folder / name).write_text(json.dumps({"format_version": RECORD_VERSION} | content))
+    return folder
