@@ -49,9 +49,10 @@ Styles = Mapping[Method, dict[str, Any]]
 
 def line_styles(methods: Sequence[Method]) -> Styles:
     """A method looks the same in every figure. The first 35 all differ, and neighbours do in grey print too."""
+    tested_first = sorted(methods, key=lambda method: not method.trials)  # they share the most figures
     return {
         method: {"color": _COLOURS[number % len(_COLOURS)], "linestyle": _DASHES[number % len(_DASHES)]}
-        for number, method in enumerate(methods)
+        for number, method in enumerate(tested_first)
     }
 
 
