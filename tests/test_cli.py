@@ -42,6 +42,11 @@ def test_score_prints_a_table(score, capsys):
     assert (table["images"], table["mae"]) == ("2", "0.1250")
 
 
+def test_score_takes_two_files(tmp_path, score, capsys):
+    assert main(["score", str(tmp_path / "maps/sub/a.png"), str(tmp_path / "set/GT/a.bmp"), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["mae"] == pytest.approx(0.25)
+
+
 def test_every_pair_of_a_large_folder_counts(tmp_path, score, capsys):
     for number in range(298):
         save(tmp_path / f"maps/{number}.png", 255 - MASK)

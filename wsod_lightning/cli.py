@@ -56,6 +56,26 @@ def _score(args: argparse.Namespace) -> None:
         print(f"{name:<12}{value:.4f}")
 
 
+def _check(args: argparse.Namespace) -> None:
+    from wsod_lightning.data.check import check_datasets
+
+    findings = check_datasets(args.datasets, args.labels)
+    # A file name need not be text that the terminal can encode.
+    encoding = sys.stdout.encoding or "utf-8"
+    print("\n\n".join(map(str, findings)).encode(encoding, "backslashreplace").decode(encoding))
+    if count := sum(len(dataset.problems) for dataset in findings):
+        raise WsodError(f"{count} problem{'s' * (count > 1)}, listed above.")
+
+
+def _report(args: argparse.Namespace) -> None:
+    from wsod_lightning.evaluation.report.write import PAGE, write_report
+
+    report = write_report(args.runs, args.out, args.masks, args.metrics, args.show)
+    for note in report.notes:
+        print(f"wsod: {note}", file=sys.stderr)
+    print(f"Wrote {len(report.files)} files. Open {args.out / PAGE}")
+
+
 def _export(args: argparse.Namespace) -> None:
     from wsod_lightning.inference.export import export
 
@@ -87,13 +107,31 @@ def _parser() -> argparse.ArgumentParser:
     )
     predict.add_argument("--crf", action="store_true", help="snap the map to the photo's edges with a dense CRF")
     predict.add_argument("--device", default="auto", help="cpu, cuda, cuda:1, mps (default: a GPU if there is one)")
-    predict.add_argument("--batch-size", type=_positive, default=8, metavar="N", help="images at a time (default: 8)")
+    predict.add_argument(
+        "--batch-size", type=_positive, metavar="N", help="images at a time (default: 8; ONNX, 4 a core)"
+    )
 
     score = commands.add_parser("score", help="measure predicted maps against masks")
     score.set_defaults(run=_score)
-    score.add_argument("predictions", type=Path, metavar="PREDICTIONS", help="a folder of 8-bit maps")
-    score.add_argument("masks", type=Path, metavar="MASKS", help="a folder of masks, or a dataset that has one")
+    score.add_argument("predictions", type=Path, metavar="PREDICTIONS", help="a folder of 8-bit maps, or one map")
+    score.add_argument("masks", type=Path, metavar="MASKS", help="a folder of masks, a dataset, or one mask")
     score.add_argument("--json", action="store_true", help="print one unrounded JSON object")
+
+    check = commands.add_parser("check", help="list the problems of datasets, and the images that they share")
+    check.set_defaults(run=_check)
+    check.add_argument("datasets", type=Path, nargs="+", metavar="DATASET", help="such as a training and a test set")
+    check.add_argument("--labels", type=Path, metavar="FILE", help="a table in place of the first dataset's own")
+
+    report = commands.add_parser("report", help="compare runs and saved maps in tables, figures and one page")
+    report.set_defaults(run=_report)
+    report.add_argument("runs", nargs="+", metavar="RUNS", help="runs, sweeps or folders of maps, as PATH or NAME=PATH")
+    report.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets report.html, tables and figures")
+    for option, metavar, purpose in [
+        ("--masks", "DIR", "datasets to score maps on, as PATH or NAME=PATH, besides the runs' own test sets"),
+        ("--metrics", "METRIC", "the table's columns (default: s_measure max_f max_e mae)"),
+        ("--show", "IMAGE", "the images of the side-by-side figure (default: some from easy to hard)"),
+    ]:
+        report.add_argument(option, nargs="+", action="extend", default=[], metavar=metavar, help=purpose)
 
     export = commands.add_parser("export", help="convert a model to ONNX")
     export.set_defaults(run=_export)

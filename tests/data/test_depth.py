@@ -81,9 +81,10 @@ def test_zero_is_a_value_in_8_bit_depth():
     assert_allclose(read_depth(SCENE - 40), CLEAN, atol=1e-6)
 
 
-def test_far_outliers_change_nothing_else():
-    spiked = MILLIMETRES.copy()
-    spiked[4::9, 4::9] = 65535
+@pytest.mark.parametrize(("values", "far"), [(MILLIMETRES, 65535), (METRES, 1e10), (-METRES, -3e38)])
+def test_far_outliers_change_nothing_else(values, far):
+    spiked = values.copy()
+    spiked[4::9, 4::9] = far
     assert_allclose(read_depth(spiked), CLEAN, atol=0.02)
 
 

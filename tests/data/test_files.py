@@ -20,6 +20,11 @@ def test_names_are_sorted_paths_without_the_extension(tmp_path):
     assert files["z"] == tmp_path / "z.JPG"
 
 
+def test_an_accent_pairs_however_it_is_stored(tmp_path):
+    touch(tmp_path, "RGB/cafe\u0301.jpg", "depth/caf\u00e9_Depth.png")
+    assert list(pair_depth(list_files(tmp_path / "RGB"), tmp_path / "depth")) == ["caf\u00e9"]
+
+
 def test_hidden_and_system_files_are_skipped(tmp_path):
     clutter = ["._a.jpg", ".DS_Store", "Thumbs.db", "notes.txt", ".cache/b.jpg", "__MACOSX/a.jpg", "@eaDir/a.jpg"]
     assert list(list_files(touch(tmp_path / ".inside a hidden folder", "a.jpg", *clutter))) == ["a"]

@@ -215,6 +215,14 @@ def test_colour_picture_is_not_a_mask(tmp_path, picture):
         read_mask(save(tmp_path / "a.png", picture))
 
 
+def test_a_mask_in_both_colour_and_transparency_is_not_guessed(tmp_path):
+    frame = np.pad(WHITE[1:-1, 1:-1], 1)
+    with pytest.raises(WsodError, match="a.png has one mask in black and white, and another in its transparency"):
+        read_mask(save(tmp_path / "a.png", np.dstack([MASK, MASK, MASK, frame])))
+    for name, colour in {"same": MASK, "white": WHITE, "red": np.dstack([WHITE, BLACK, BLACK])}.items():
+        assert_array_equal(read_mask(save(tmp_path / f"{name}.png", np.dstack([colour, MASK]))), MASK)
+
+
 def test_written_map_reads_back(tmp_path):
     path = tmp_path / "new" / "v1.2.png"
     write_map(path, GREY)

@@ -61,8 +61,9 @@ def test_names_keep_the_spelling_of_the_files(table):
         ("image,category\nx/1,cat\ny/1\n", "no label for 1 of 2 images: y/1"),
         ("image,category\nx/1,cat\nx/1.jpg,dog\n", "(?s)x/1 .'cat' on line 2, 'dog' on line 3.*no label.*y/1"),
         ("image,category\n1.jpg,cat\n", "1.jpg on line 2 .fits x/1, y/1"),
-        ("image,category\nx/1,cat, tabby\ny/1,dog\n", "line 2: more cells"),
+        ("image,category\nx/1,cat, tabby\ny/1,dog\n", "more cells than its header has: line 2"),
         ('image,category\ny/1,dog\nx/1,"cat\nz/1,owl\n', "'cat' runs on.*quotes"),
+        ("image,category,Category\nx/1,cat,dog\ny/1,cat,dog\n", "more than one 'category' column"),
         ("x/1,cat\ny/1,dog\n", "no header row"),
         ("", "no header row"),
     ],
@@ -76,6 +77,11 @@ def test_problems_are_named(table, text, message):
 def test_other_encodings_are_refused(table, encoding):
     with pytest.raises(WsodError, match="labels.csv is not UTF-8"):
         read_labels(table(FORMS["clean"], encoding), list(LABELS))
+
+
+def test_utf_16_without_a_bom_is_refused(table):
+    with pytest.raises(WsodError, match="labels.csv is not UTF-8"):
+        read_labels(table("image,category\na,cat\n", "utf-16-le"), ["a"])
 
 
 def test_missing_table_is_named(tmp_path):

@@ -24,7 +24,7 @@ _GRID = 64  # orientation is judged on this many rows and columns
 
 def read_depth(source: ImageSource) -> np.ndarray:
     """float32 [h, w] in [0, 1], near is bright. A map and its negative give the same array."""
-    depth = _fill_holes(_read_values(source))
+    depth = _rein_in(_fill_holes(_read_values(source)))
     if depth.min() == depth.max():
         return np.full(depth.shape, 0.5, np.float32)
     if _near_brightness(depth) < 0:
@@ -81,6 +81,14 @@ def _fill_holes(values: np.ndarray) -> np.ndarray:
         return np.zeros_like(depth)
     _, closest = cv2.distanceTransformWithLabels(holes.astype(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
     return depth[~holes][closest - 1]  # the labels count measured pixels in reading order, from 1
+
+
+def _rein_in(depth: np.ndarray) -> np.ndarray:
+    """Beside an outlier such as 1e10, float32 would round the whole scene to one value."""
+    spared = int(_OUTLIERS * depth.size)
+    low, high = np.partition(depth, [spared, -1 - spared], axis=None)[[spared, -1 - spared]].astype(float)
+    reach = 1000 * (high - low)
+    return np.clip(depth, low - reach, high + reach).astype(np.float32) if reach else depth
 
 
 def _near_brightness(depth: np.ndarray) -> float:

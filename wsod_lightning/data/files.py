@@ -1,6 +1,7 @@
 """Files by name: listing a folder, and pairing one folder's files with another's."""
 
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -20,25 +21,38 @@ _DEPTH_MARK = "_depth"
 
 def list_files(folder: str | Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> dict[str, Path]:
     """The pictures at any level below `folder`, sorted by name: the path below it, without the extension."""
-    folder = Path(folder)
+    return one_each(group_files(Path(folder), suffixes), Path(folder))
+
+
+def name_of(relative: Path) -> str:
+    """In composed Unicode, since macOS may store an accent apart from its letter in one folder and not in the next."""
+    return unicodedata.normalize("NFC", relative.with_suffix("").as_posix())
+
+
+def group_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> dict[str, list[Path]]:
+    """Every file of each name."""
     found = defaultdict(list)
     for path in walk(folder, suffixes):
-        found[path.relative_to(folder).with_suffix("").as_posix()].append(path)
+        found[name_of(path.relative_to(folder))].append(path)
     if not found:
         raise WsodError(f"{folder} holds no images. Give a folder of {', '.join(sorted(suffixes))} files.")
-    return _one_each(dict(sorted(found.items())), folder)
+    return dict(sorted(found.items()))
 
 
 def pair_depth(names: Iterable[str], depth_folder: str | Path) -> dict[str, Path]:
     """Each image's depth map: the file of the same name, with or without `_Depth` at its end."""
-    folder = Path(depth_folder)
-    found: dict[str, list[Path]] = {name: [] for name in names}
-    for name, path in list_files(folder, DEPTH_SUFFIXES).items():
-        if name not in found and name.lower().endswith(_DEPTH_MARK):
-            name = name[: -len(_DEPTH_MARK)]
-        if name in found:
-            found[name].append(path)
-    return require(found, _one_each(found, folder), "depth map", folder)
+    folder, names = Path(depth_folder), list(names)
+    found = group_depth(set(names), folder)
+    return require(names, one_each({name: found.get(name, []) for name in names}, folder), "depth map", folder)
+
+
+def group_depth(names: Collection[str], folder: Path) -> dict[str, list[Path]]:
+    """Every depth file, under the name of the image that it is for."""
+    found = defaultdict(list)
+    for name, paths in group_files(folder, DEPTH_SUFFIXES).items():
+        marked = name not in names and name.lower().endswith(_DEPTH_MARK)
+        found[name[: -len(_DEPTH_MARK)] if marked else name] += paths
+    return dict(found)
 
 
 def require(names: Iterable[str], files: Mapping[str, Path], what: str, folder: Path) -> dict[str, Path]:
@@ -80,7 +94,7 @@ def walk(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES, above: tuple[
             yield path
 
 
-def _one_each(found: Mapping[str, list[Path]], folder: Path) -> dict[str, Path]:
+def one_each(found: Mapping[str, list[Path]], folder: Path) -> dict[str, Path]:
     if clashes := [paths for paths in found.values() if len(paths) > 1]:
         listed = first_few(" and ".join(path.relative_to(folder).as_posix() for path in paths) for paths in clashes)
         raise WsodError(f"{folder} has more than one file for the same image: {listed}. Keep one, or rename the rest.")

@@ -17,7 +17,9 @@ __all__ = [
     "find_samples",
     "find_table",
     "image_folder",
+    "initial_folder",
     "list_files",
+    "mask_folder",
     "pair_depth",
     "require",
 ]
@@ -48,7 +50,7 @@ def find_samples(folder: str | Path, *, depth: bool) -> list[Sample]:
         if not (maps := depth_folder(folder)):
             raise WsodError(f"{folder} has no depth/ folder. Add one beside RGB/, or use a model that needs no depth.")
         depths = pair_depth(images, maps)
-    if labels := _child(folder, _INITIAL):
+    if labels := initial_folder(folder):
         initials = require(images, list_files(labels), "initial label", labels)
     return [Sample(name, path, depths.get(name), initials.get(name)) for name, path in images.items()]
 
@@ -73,10 +75,18 @@ def depth_folder(folder: str | Path) -> Path | None:
     return _child(Path(folder), _DEPTH)
 
 
+def initial_folder(folder: str | Path) -> Path | None:
+    return _child(Path(folder), _INITIAL)
+
+
+def mask_folder(folder: str | Path) -> Path | None:
+    return _child(Path(folder), _MASKS)
+
+
 def find_masks(folder: str | Path) -> dict[str, Path]:
     """The human masks of a dataset, or of a plain folder of masks."""
     folder = Path(folder)
-    if masks := _child(folder, _MASKS):
+    if masks := mask_folder(folder):
         return list_files(masks)
     if _children(folder, _PHOTOS | _NOT_PHOTOS):
         raise WsodError(f"{folder} is a dataset without masks. Put them in {folder / 'GT'}.")

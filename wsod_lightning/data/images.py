@@ -17,6 +17,7 @@ MAX_PIXELS = 80_000_000  # above a phone's 50 or 64 megapixels, below Pillow's o
 IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+_NEARLY_SQUARE = 1.15
 _UPRIGHT = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -105,6 +106,16 @@ def check_size(height: int, width: int, source: ImageSource) -> None:
         raise WsodError(f"Cannot use {describe(source)}: it has no pixels.")
 
 
+def check_same_view(shape: tuple[int, ...], source: ImageSource, other: tuple[int, ...], what: str) -> None:
+    """Any resolution will do, squares included. But one picture standing and one lying cannot show the same view."""
+    standing, lying = sorted([shape[0] / shape[1], other[0] / other[1]], reverse=True)
+    if standing > _NEARLY_SQUARE and lying < 1 / _NEARLY_SQUARE:
+        raise WsodError(
+            f"Cannot use {describe(source)}: it is {shape[1]} x {shape[0]}, and {what} is {other[1]} x {other[0]}. "
+            "Turn it to match; a photo counts as a viewer shows it, after its EXIF rotation."
+        )
+
+
 def describe(source: ImageSource) -> str:
     if isinstance(source, np.ndarray):
         return f"the {source.dtype} array of shape {source.shape}"
@@ -175,9 +186,19 @@ def _eight_bit(pixels: np.ndarray, source: ImageSource) -> np.ndarray:
     return np.rint(pixels * np.float32(255 / white)).astype(np.uint8)
 
 
+def _is_black_and_white(pixels: np.ndarray) -> bool:
+    """Of a row of pixels, [N] or [N, 3]."""
+    black, white = (np.count_nonzero(found) / max(pixels.size, 1) for found in (pixels == 0, pixels == 255))
+    return min(black, white) > 0.001 and black + white > 0.95 and not (pixels.ndim == 2 and is_coloured(pixels[None]))
+
+
 def _read_grey(path: str | Path) -> np.ndarray:
     colour, alpha = split_alpha(_eight_bit(read_pixels(path), path))
     if alpha is not None and alpha.min() < 128:
+        if _is_black_and_white(colour[alpha == 255]):
+            raise WsodError(
+                f"{path} has one mask in black and white, and another in its transparency. Save it with only one."
+            )
         return alpha.copy()
     if colour.ndim == 2:
         return colour

@@ -29,15 +29,34 @@ class Label(NamedTuple):
     source: str
 
 
+class Matched(NamedTuple):
+    """What a table says of some images."""
+
+    categories: dict[str, str]  # of the images that have exactly one
+    faults: list[tuple[str, list[str], str]]  # what is wrong, each case of it, and the remedy
+    unused: list[str]  # rows for other images
+
+
 def read_labels(table: str | Path, names: Sequence[str]) -> dict[str, str]:
     """The category of each of `names`, in lower case with single spaces. Rows for other images are ignored."""
-    table = Path(table)
+    categories, faults, _ = match_labels(Path(table), names)
+    if faults:
+        raise WsodError("\n".join(f"{table} has {what}: {first_few(cases)}. {fix}." for what, cases, fix in faults))
+    return categories
+
+
+def match_labels(table: Path, names: Sequence[str]) -> Matched:
+    """Raises only if the file is no table at all."""
     images_called = _matcher(names)
     found: dict[str, dict[str, int]] = {name: {} for name in names}  # name -> category -> line
-    vague = []
-    for line, image, category in _rows(table):
+    vague, overlong, unused = [], [], []
+    for line, image, category, surplus in _rows(table):
         matches = images_called(image)
-        if len(matches) > 1:
+        if surplus:
+            overlong.append(f"line {line}")
+        if image and not matches:
+            unused.append(image)
+        elif len(matches) > 1:
             vague.append(f"{image} on line {line} (fits {first_few(matches, 2)})")
         elif matches and category:
             found[matches[0]].setdefault(_fold(category), line)
@@ -47,18 +66,14 @@ def read_labels(table: str | Path, names: Sequence[str]) -> dict[str, str]:
         for name, categories in found.items()
         if len(categories) > 1
     ]
-    problems = [
-        f"{table} has {problem}: {first_few(cases)}. {remedy}."
-        for cases, problem, remedy in [
-            (vague, "rows that fit several images", "Write each image's exact path below the image folder"),
-            (conflicts, "different labels for one image", "Keep one row for each image"),
-            (missing, f"no label for {len(missing)} of {len(found)} images", "Add a row with a category for each"),
-        ]
-        if cases
+    faults = [
+        ("more cells than its header has", overlong, "Put quotes around a name that holds the separator"),
+        ("rows that fit several images", vague, "Write each image's exact path below the image folder"),
+        ("different labels for one image", conflicts, "Keep one row for each image"),
+        (f"no label for {len(missing)} of {len(found)} images", missing, "Add a row with a category for each"),
     ]
-    if problems:
-        raise WsodError("\n".join(problems))
-    return {name: next(iter(categories)) for name, categories in found.items()}
+    settled = {name: next(iter(categories)) for name, categories in found.items() if len(categories) == 1}
+    return Matched(settled, [fault for fault in faults if fault[1]], unused)
 
 
 def write_labels(path: str | Path, rows: Iterable[Label]) -> None:
@@ -71,8 +86,8 @@ def write_labels(path: str | Path, rows: Iterable[Label]) -> None:
             writer.writerow([_escape(row.image), _escape(row.category), confidence, _escape(row.source)])
 
 
-def _rows(table: Path) -> Iterator[tuple[int, str, str]]:
-    """(line, image, category) for each row below the header."""
+def _rows(table: Path) -> Iterator[tuple[int, str, str, bool]]:
+    """(line, image, category, whether it has more cells than the header) for each row below the header."""
     text = _read_text(table)
     for delimiter in ",;\t":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
@@ -80,16 +95,19 @@ def _rows(table: Path) -> Iterator[tuple[int, str, str]]:
             header = next(filter(_columns, reader), [])
             if not (columns := _columns(header)):
                 continue
+            titles = [_fold(cell) for cell in header]
+            if twice := [titles[column] for column in columns if titles.count(titles[column]) > 1]:
+                raise WsodError(f"{table} has more than one {twice[0]!r} column. Keep one, or rename the rest.")
             for row in reader:
-                if any(cell.strip() for cell in row[len(header) :]):
-                    raise csv.Error(f"more cells than the header has, so a {delimiter!r} may be part of a name")
                 image, category = (_unescape(row[column].strip()) if column < len(row) else "" for column in columns)
                 if "\n" in category and delimiter in category:
                     raise csv.Error(f"the category {category.splitlines()[0]!r} runs on into the rows below it")
-                yield reader.line_num, image, category
+                yield reader.line_num, image, category, any(cell.strip() for cell in row[len(header) :])
             return
         except csv.Error as error:
             raise WsodError(f"{table}, line {reader.line_num}: {error}. Check that cell's quotes.") from error
+    if "\0" in text:  # UTF-16 without a BOM passes for UTF-8
+        raise WsodError(f"{table} is not UTF-8 text. Save it as CSV in the UTF-8 encoding.")
     raise WsodError(f"{table} has no header row. Put `image,category` above the labels.")
 
 

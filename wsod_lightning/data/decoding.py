@@ -1,0 +1,65 @@
+"""Decodes every file of a set once, and keeps what was wrong with each."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from wsod_lightning.data.depth import read_depth
+from wsod_lightning.data.folders import Sample
+from wsod_lightning.data.images import check_same_view, read_image, read_map, read_mask
+from wsod_lightning.data.overlap import thumbnail
+from wsod_lightning.errors import WsodError
+
+_MAX_THREADS = 4  # each holds a photo at its full size
+
+
+@dataclass
+class Decoded:
+    """What came of reading one image's files."""
+
+    problems: list[str] = field(default_factory=list)
+    thumbnail: np.ndarray | None = None  # for `find_copies`; None if the photo is unreadable
+    empty_mask: bool = False
+    flat_depth: bool = False
+
+
+def decode_all(samples: Sequence[Sample], masks: Sequence[Path | None]) -> list[Decoded]:
+    """One result for each sample, in order. `masks` has each one's human mask, if there is one."""
+    with ThreadPoolExecutor(min(cv2.getNumberOfCPUs(), _MAX_THREADS)) as pool:
+        results = pool.map(_decode, samples, masks)
+        return list(tqdm(results, "Checking files", len(samples), leave=False, unit="image", disable=None))
+
+
+def _decode(sample: Sample, mask: Path | None) -> Decoded:
+    decoded = Decoded()
+
+    def attempt(read: Callable[[Path], np.ndarray], path: Path | None, photo: np.ndarray | None) -> np.ndarray | None:
+        if path is None:
+            return None
+        try:
+            str(path).encode()
+            pixels = read(path)
+            if photo is not None:
+                check_same_view(pixels.shape, path, photo.shape, "its photo")
+            return pixels
+        except UnicodeEncodeError:
+            decoded.problems.append(
+                f"The name of {str(path)!a} is not UTF-8, so no table can hold it. Rename the file."
+            )
+        except WsodError as error:
+            decoded.problems.append(str(error))
+        return None
+
+    if (photo := attempt(read_image, sample.image, None)) is not None:
+        decoded.thumbnail = thumbnail(photo)
+    if (depth := attempt(read_depth, sample.depth, photo)) is not None:
+        decoded.flat_depth = bool(depth.min() == depth.max())
+    if (truth := attempt(read_mask, mask, photo)) is not None:
+        decoded.empty_mask = bool(truth.max() <= 128)
+    attempt(read_map, sample.initial, photo)
+    return decoded
