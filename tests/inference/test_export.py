@@ -53,6 +53,19 @@ def test_an_int8_export_describes_itself_and_runs_without_pytorch(tmp_path, rgbd
     assert overlap(np.array(Image.open(out.parent / "a.png")), mask) > 0.95
 
 
+def test_int8_leaves_no_linear_layer_in_float_and_no_map_depends_on_its_batch(tmp_path, monkeypatch):
+    model, out = tmp_path / "model.safetensors", tmp_path / "model.onnx"
+    network = sod_network("dino", hidden_size=128)  # wide enough that the exporter leaves shared weights unfolded
+    save_model(network, model)
+    assert export(model, out, "--int8") == 0
+    kinds = [node.op_type for node in onnx.load(out).graph.node]
+    assert kinds.count("MatMul") == 2 * len(network.backbone.model.encoder.layer)  # attention's own two products
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    runtime, inputs = OnnxRuntime(out), np.random.default_rng(0).random((3, 3, 56, 56), np.float32)
+    np.testing.assert_allclose(runtime(inputs), [runtime(one[None])[0] for one in inputs], atol=1e-5)
+
+
 def test_an_export_that_disagrees_is_not_kept(tmp_path, rgb_model, monkeypatch, capsys):
     run = OnnxRuntime.__call__
     monkeypatch.setattr(OnnxRuntime, "__call__", lambda self, inputs: -run(self, inputs))

@@ -122,6 +122,15 @@ def test_what_is_ambiguous_or_unsafe_changes_no_file(rgbd_model, capsys, argumen
     assert {name: Path(name).read_bytes() for name in files(".")} == before
 
 
+@pytest.mark.parametrize("part", ["GT", "depth"])
+def test_a_datasets_other_parts_are_never_written_over(rgb_model, capsys, part):
+    save(Path("set/RGB/a.jpg"), PHOTO)
+    before = save(Path("set", part, "a.png"), MASK).read_bytes()
+    assert predict(rgb_model, "set", out=f"set/{part}") == 1
+    assert "among the inputs" in capsys.readouterr().err
+    assert Path("set", part, "a.png").read_bytes() == before
+
+
 def test_an_rgb_model_refuses_depth(rgb_model, capsys):
     assert predict(rgb_model, save(Path("photos/a.png"), PHOTO), "--depth", "maps") == 1
     assert "Leave out --depth" in capsys.readouterr().err

@@ -36,7 +36,7 @@ class Threshold(nn.Module):
         return describe(self, uses_depth=self.uses_depth, linear=self.linear)
 
 
-def sod_network(kind):
+def sod_network(kind, hidden_size=32):
     torch.manual_seed(0)
     if kind == "timm":
         backbone = TimmBackbone("test_resnet", pretrained=False)
@@ -44,7 +44,7 @@ def sod_network(kind):
         stages = {"hidden_sizes": [8, 8, 16, 16], "depths": [1] * 4, "num_attention_heads": [1] * 4}
         backbone = SegformerBackbone(None, stages)
     else:
-        layers = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 70}
+        layers = {"hidden_size": hidden_size, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 70}
         backbone = DinoBackbone(None, [2], layers)
     network = SodNetwork(backbone, PyramidDecoder(backbone.channels, 4), 56, kind != "dino", "random")
     network(torch.rand(2, 3 + network.uses_depth, 56, 56))  # moves the BatchNorm statistics off their defaults

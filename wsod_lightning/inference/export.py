@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
-from onnxruntime.quantization import QuantType, quantize_dynamic
 from scipy.special import expit
 
 from wsod_lightning.atomic import replacing
 from wsod_lightning.errors import WsodError
+from wsod_lightning.inference.int8 import has_linear_layers, save_int8
 from wsod_lightning.inference.metadata import write_header
 from wsod_lightning.inference.onnx_runtime import INPUT, OUTPUT, OnnxRuntime
 from wsod_lightning.inference.torch_runtime import TorchRuntime
@@ -32,10 +32,12 @@ def export(model: Path, out: Path, *, int8: bool = False, allow: Collection[str]
     with replacing(out) as draft, _quiet():
         graph = _trace(original.network, probes, model)
         onnx.helper.set_model_props(graph, write_header(int8=int8, **_processing(original.size, original.uses_depth)))
-        if int8:
-            _quantise(graph, draft, model)
-        else:
+        if not int8:
             onnx.save(graph, draft, format="protobuf")
+        elif has_linear_layers(graph):
+            save_int8(graph, draft)
+        else:
+            raise WsodError(f"{model} has no linear layers, which are what --int8 speeds up. Export without it.")
 
         difference = float(np.abs(expit(OnnxRuntime(draft, "cpu")(probes)) - expit(original(probes))).mean())
         tolerance = INT8_TOLERANCE if int8 else FLOAT_TOLERANCE
@@ -66,22 +68,6 @@ def _trace(network: torch.nn.Module, probes: np.ndarray, model: Path) -> onnx.Mo
     for node in graph.graph.node:
         del node.metadata_props[:]  # stack traces, with this computer's paths in them
     return graph
-
-
-def _quantise(graph: onnx.ModelProto, out: Path, model: Path) -> None:
-    """The linear layers to int8. Convolutions stay in float, where they run faster."""
-    weights = {tensor.name for tensor in graph.graph.initializer}
-    if not any(node.op_type == "MatMul" and node.input[1] in weights for node in graph.graph.node):
-        raise WsodError(f"{model} has no linear layers, which are all that --int8 quantises. Export without it.")
-    del graph.graph.value_info[:]  # the quantiser transposes some weights, then trips over their recorded shapes
-    quantize_dynamic(
-        graph,
-        out,
-        op_types_to_quantize=["MatMul"],
-        weight_type=QuantType.QInt8,
-        per_channel=True,
-        reduce_range=True,  # 7 bits: without VNNI, x86 adds pairs of products in 16 bits, where 8 would saturate
-    )
 
 
 def _processing(size: int, uses_depth: bool) -> dict[str, dict[str, object]]:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wsod_lightning.data.folders import depth_folder, image_folder, list_files, pair_depth
+from wsod_lightning.data.files import name_of
+from wsod_lightning.data.folders import depth_folder, image_folder, list_files, mask_folder, pair_depth
 from wsod_lightning.errors import WsodError
 
 
@@ -21,13 +22,16 @@ def plan(sources: Sequence[Path], out: Path, depth: Path | None, uses_depth: boo
         raise WsodError(f"This is an RGB model, and it would ignore {depth}. Leave out --depth.")
     images: dict[str, Path] = {}
     depths: dict[str, Path] = {}
-    folders = []  # those read in full
+    folders: list[Path] = []  # those read in full, and the other parts of their datasets
     for source in sources:
         if not source.exists():
             raise WsodError(f"There is no image or folder at {source}. Check the path.")
         if source.is_dir():
-            folders.append(image_folder(source))
-        found = list_files(folders[-1]) if source.is_dir() else {source.stem: source}
+            photos = image_folder(source)
+            folders += filter(None, [photos, depth_folder(source), mask_folder(source)])
+            found = list_files(photos)
+        else:
+            found = {name_of(Path(source.name)): source}
         if clash := min(found.keys() & images.keys(), default=None):
             raise WsodError(
                 f"{images[clash]} and {found[clash]} would both be written to {clash}.png. Predict them separately."

@@ -13,6 +13,7 @@ from wsod_lightning.atomic import replacing
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.metadata import read_header, write_header
 from wsod_lightning.networks.backbones import Backbone
+from wsod_lightning.networks.layers import describe
 
 _TRUSTED = "wsod_lightning.networks."
 
@@ -42,6 +43,11 @@ def load_model(path: str | Path, allow: Collection[str] = ()) -> nn.Module:
     except Exception as error:  # the file chooses the constructors' arguments, so they may fail in any way
         raise WsodError(f"Cannot rebuild the network in {path}: {error}") from error
     return network.eval()
+
+
+def classes_in(network: nn.Module) -> set[str]:
+    """What to `allow` when reloading a network that this process has built, and so already trusts."""
+    return {describe(part)["_target_"] for part in network.modules()}
 
 
 def _build(spec: Any, allow: Collection[str]) -> Any:

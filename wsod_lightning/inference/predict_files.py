@@ -1,7 +1,7 @@
 """`wsod predict`: image files in, PNG files out."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
@@ -31,31 +31,45 @@ def predict_files(
     depth: Path | None = None,
     style: Style = "soft",
     crf: bool = False,
-    batch_size: int = 8,
+    batch_size: int | None = None,
 ) -> tuple[int, list[str]]:
     """Return the number of images written, and a message for each that could not be read. A failed write raises."""
     jobs = plan(sources, out, depth, predictor.uses_depth)
     refine = _dense_crf() if crf else None
+    batch_size = batch_size or predictor.runtime.batch_size
     problems = []
+    writes: list[Future[None]] = []
     with (
         ThreadPoolExecutor(min(cv2.getNumberOfCPUs(), _MAX_THREADS)) as pool,
         tqdm(total=len(jobs), desc="Predicting", unit="image", leave=False, disable=None) as progress,
     ):
+
+        def read_from(start: int) -> dict[Job, Future[tuple[np.ndarray, tuple[int, int]]]]:
+            return {
+                job: pool.submit(predictor.prepare, job.image, job.depth) for job in jobs[start : start + batch_size]
+            }
+
+        # While the network runs one batch, the next is read and the last is written.
+        ahead = read_from(0)
         for start in range(0, len(jobs), batch_size):
-            batch = jobs[start : start + batch_size]
-            reads = {job: pool.submit(predictor.prepare, job.image, job.depth) for job in batch}
+            reads, ahead = ahead, read_from(start + batch_size)
             inputs, sizes = {}, {}
             for job, read in reads.items():
                 try:
                     inputs[job], sizes[job] = read.result()
                 except WsodError as error:
                     problems.append(str(error))
-            if inputs:
-                results = zip(inputs, predictor.logits(list(inputs.values())), strict=True)
-                for write in [pool.submit(_write, job, logits, sizes[job], style, refine) for job, logits in results]:
-                    write.result()
-            progress.update(len(batch))
+            results = zip(inputs, predictor.logits(list(inputs.values())) if inputs else [], strict=True)
+            _finish(writes)
+            writes = [pool.submit(_write, job, logits, sizes[job], style, refine) for job, logits in results]
+            progress.update(len(reads))
+        _finish(writes)
     return len(jobs) - len(problems), problems
+
+
+def _finish(writes: Sequence[Future[None]]) -> None:
+    for write in writes:
+        write.result()
 
 
 def _write(job: Job, logits: np.ndarray, size: tuple[int, int], style: Style, refine: Refiner | None) -> None:

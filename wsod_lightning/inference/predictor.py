@@ -7,7 +7,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from wsod_lightning.data.depth import read_depth
-from wsod_lightning.data.images import ImageSource, read_image
+from wsod_lightning.data.images import ImageSource, check_same_view, read_image
 from wsod_lightning.data.preprocess import network_input
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.maps import saliency_map
@@ -16,6 +16,7 @@ from wsod_lightning.inference.maps import saliency_map
 class Runtime(Protocol):
     size: int
     uses_depth: bool
+    batch_size: int  # enough images to keep it busy
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """float32 [batch, 3 or 4, size, size] in [0, 1] to logits [batch, h, w]."""
@@ -59,9 +60,11 @@ class Predictor:
             raise WsodError("This is an RGB-D model. Give it the image's depth too.")
         if depth is not None and not self.uses_depth:
             raise WsodError("This is an RGB model, and it would ignore depth. Leave the depth out.")
-        photo = read_image(image)
-        prepared = network_input(photo, None if depth is None else read_depth(depth), self.runtime.size)
-        return prepared, (photo.shape[0], photo.shape[1])
+        photo, distances = read_image(image), None
+        if depth is not None:
+            distances = read_depth(depth)
+            check_same_view(distances.shape, depth, photo.shape, "its photo")
+        return network_input(photo, distances, self.runtime.size), (photo.shape[0], photo.shape[1])
 
     def logits(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
         """Run a batch of prepared inputs. `saliency_map` turns each result into a map."""

@@ -12,6 +12,8 @@ from wsod_lightning.inference.model_file import load_model
 
 
 class TorchRuntime:
+    batch_size = 8
+
     def __init__(self, path: Path, device: str = "auto", allow: Collection[str] = ()) -> None:
         self.device = _pick_device(device)
         self.network = load_model(path, allow).to(self.device)
