@@ -1,58 +1,76 @@
-"""`wsod predict` with an int8 export against the paper's SOD network in eager PyTorch: whole commands, side by side."""
+"""`wsod predict` with an int8 export against the paper's SOD network in eager PyTorch: whole commands, on the CPU.
+
+The dataset's photos are repeated up to --images. Peak memory is then compared at that many and at ten times as many,
+with a tiny network in ONNX Runtime: it takes a fraction of the time, and leaves any growth nothing to hide behind.
+"""
 
 import argparse
-import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
+from commands import WSOD, Cost, cost, repeated
 from runs import configure, print_table
 
 from wsod_lightning.data.folders import find_masks, find_samples
 from wsod_lightning.evaluation.scoring import score_folders
+from wsod_lightning.inference.export import export
 from wsod_lightning.inference.model_file import save_model
 from wsod_lightning.training.assembly import build_module
 
-WSOD = Path(sys.executable).with_name("wsod")
+PAPER = "+experiment=rgb", "backbone.name=null"
+TINY = "+experiment=rgb_small", "backbone.name=test_resnet", "backbone.pretrained=false", "data.size=64"
 
 
-def seconds(*arguments: object) -> float:
-    start = time.perf_counter()
-    subprocess.run([WSOD, *map(str, arguments)], check=True)
-    return time.perf_counter() - start
+def untrained(path: Path, *overrides: str) -> Path:
+    """Random weights take as long as trained ones."""
+    save_model(build_module(configure(*overrides), [], with_csel=False).sod, path)
+    return path
+
+
+def predict(model: Path, photos: Path, out: Path) -> Cost:
+    return cost(WSOD, "predict", model, photos, "--out", out, "--device", "cpu")
+
+
+def compare_speed(model: Path, photos: Path, masks: Path, count: int, work: Path) -> None:
+    export(model, work / "int8.onnx", int8=True)
+    paper = predict(untrained(work / "paper.safetensors", *PAPER), photos, work / "paper")
+    rows = [("the paper's, PyTorch", paper, "random weights")]
+    for name, path in {"PyTorch": model, "int8 ONNX": work / "int8.onnx"}.items():
+        spent = predict(path, photos, work / name)
+        rows.append((name, spent, f"{score_folders(work / name, masks).metrics['s_measure']:.4f}"))
+    print_table(
+        ["network", "ms an image", "speed", "peak MB", "S"],
+        [
+            [name, round(1000 * seconds / count), f"{paper.seconds / seconds:.1f}x", round(megabytes), score]
+            for name, (seconds, megabytes, _), score in rows
+        ],
+    )
+
+
+def compare_memory(files: list[Path], count: int, work: Path) -> None:
+    export(untrained(work / "tiny.safetensors", *TINY), work / "tiny.onnx")
+    rows = []
+    for length in count, 10 * count:
+        spent = predict(work / "tiny.onnx", repeated(files, length, work / f"photos-{length}"), work / f"maps-{length}")
+        rows.append([length, round(spent.megabytes)])
+    print_table(["images", "peak MB, tiny network"], rows)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", type=Path, help="rgb_fast's model.safetensors")
     parser.add_argument("dataset", type=Path, help="photos with masks")
     parser.add_argument("--images", type=int, default=500)
     args = parser.parse_args()
 
+    samples, truths = find_samples(args.dataset, depth=False), find_masks(args.dataset)
+    files = [sample.image for sample in samples][: args.images]
     with tempfile.TemporaryDirectory() as scratch:
-        work, masks = Path(scratch), find_masks(args.dataset)
-        for part in "photos", "masks":
-            (work / part).mkdir()
-        samples = find_samples(args.dataset, depth=False)[: args.images]
-        for sample in samples:
-            shutil.copy(sample.image, work / "photos")
-            shutil.copy(masks[sample.name], work / "masks")
-        # Random weights take as long as trained ones.
-        paper = build_module(configure("+experiment=rgb", "backbone.name=null"), [], with_csel=False).sod
-        save_model(paper, work / "paper.safetensors")
-        seconds("export", args.model, "--out", work / "int8.onnx", "--int8")
-
-        models = {"the paper's": work / "paper.safetensors", "PyTorch": args.model, "int8": work / "int8.onnx"}
-        times = {name: seconds("predict", path, work / "photos", "--out", work / name) for name, path in models.items()}
-        scores = {name: score_folders(work / name, work / "masks").metrics["s_measure"] for name in ("PyTorch", "int8")}
-    rows = [
-        [name, round(1000 * spent / len(samples)), f"{max(times.values()) / spent:.1f}x", f"{scores.get(name, 0):.4f}"]
-        for name, spent in times.items()
-    ]
-    rows[0][-1] = "untrained"
-    print_table(["network", "ms an image", "speed", "S"], rows)
+        work = Path(scratch)
+        masks = repeated([truths[sample.name] for sample in samples], args.images, work / "truths")
+        compare_speed(args.model, repeated(files, args.images, work / "photos"), masks, args.images, work)
+        print()
+        compare_memory(files, args.images, work)
 
 
 if __name__ == "__main__":

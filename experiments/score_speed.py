@@ -3,29 +3,28 @@
     python experiments/score_speed.py PREDICTIONS MASKS [--pairs 5000]
 
 Both folders are flat, and their 8-bit files pair by stem and have equal sizes. They are repeated up to --pairs.
+Peak memory is compared at that many pairs and at a tenth of them.
 """
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from itertools import cycle, islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+from commands import WSOD, cost, repeated
 
 from wsod_lightning.evaluation.metrics import measure, summarise
 
 Scores = dict[str, float]
 Pairs = Iterable[tuple[np.ndarray, np.ndarray]]
-
-WSOD = [sys.executable, "-c", "import sys; from wsod_lightning.cli import main; sys.exit(main())"]
 
 
 def ours(pairs: Pairs, weighted_f: bool) -> Scores:
@@ -58,48 +57,48 @@ def read(files: Iterable[tuple[Path, Path]]) -> Iterator[Any]:
 
 
 def linked(files: list[tuple[Path, Path]], count: int, root: Path) -> list[Path]:
-    folders = [root / "predictions", root / "masks"]
-    for folder, paths in zip(folders, zip(*files, strict=True), strict=True):
-        folder.mkdir(parents=True)
-        for number, path in enumerate(islice(cycle(paths), count)):
-            (folder / f"{number}{path.suffix}").symlink_to(path.resolve())
-    return folders
+    maps, truths = zip(*files, strict=True)
+    return [repeated(maps, count, root / "maps"), repeated(truths, count, root / "truths")]
 
 
-def run(*command: str | Path) -> str:
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+def print_row(what: str, own: float, other: float, scores: Sequence[Scores] = ()) -> None:
+    gap = f"{np.max([abs(scores[0][name] - value) for name, value in scores[1].items()]):.0e}" if scores else ""
+    print(f"| {what} | {own:.2f} s | {other:.2f} s | {other / own:.1f}x | {gap} |", flush=True)
 
 
-def compare(what: str, own: Callable[[], Any], other: Callable[[], Any]) -> None:
-    results, seconds = [], []
-    for task in (own, other):
-        start = time.perf_counter()
-        results.append(task())
-        seconds.append(time.perf_counter() - start)
-    gap = ""
-    if isinstance(results[1], dict):
-        gap = f"{np.max([abs(results[0][name] - value) for name, value in results[1].items()]):.0e}"
-    print(f"| {what} | {seconds[0]:.2f} s | {seconds[1]:.2f} s | {seconds[1] / seconds[0]:.1f}x | {gap} |", flush=True)
+def compare_in_process(what: str, pairs: Pairs, weighted_f: bool) -> None:
+    scores, seconds = [], []
+    for score in (ours, reference):
+        score(islice(pairs, 1), weighted_f)  # imports and first calls are not timed
+        start = time.process_time()
+        scores.append(score(pairs, weighted_f))
+        seconds.append(time.process_time() - start)
+    print_row(f"{what} in process, one core", *seconds, scores)
+
+
+def quickest(*command: object) -> float:
+    """Of three, so that reading the libraries from a cold disk counts against neither side."""
+    return min(cost(*command).seconds for _ in range(3))
 
 
 def benchmark(files: list[tuple[Path, Path]], count: int, scratch: Path) -> None:
     print("| what | ours | theirs | ratio | largest difference |\n|---|---|---|---|---|")
     cv2.setNumThreads(1)
     pairs = list(read(files[: min(count, 300)]))
-    for score in (ours, reference):
-        score(pairs[:1], True)  # imports and first calls are not timed
-    compare("S, E, F and MAE in process, one core", lambda: ours(pairs, False), lambda: reference(pairs, False))
-    compare("all nine in process, one core", lambda: ours(pairs, True), lambda: reference(pairs, True))
+    compare_in_process("S, E, F and MAE", pairs, weighted_f=False)
+    compare_in_process("all nine", pairs, weighted_f=True)
 
-    many, one = linked(files, count, scratch / "many"), linked(files, 1, scratch / "one")
-    compare(
-        f"`wsod score` on {count} pairs",
-        lambda: json.loads(run(*WSOD, "score", *many, "--json")),
-        lambda: json.loads(run(sys.executable, __file__, *many, "--reference")),
-    )
-    torch = sys.executable, "-c", "import torch"
-    compare("`wsod --help`, against `import torch`", lambda: run(*WSOD, "--help"), lambda: run(*torch))
-    compare("`wsod score` on one pair, against `import torch`", lambda: run(*WSOD, "score", *one), lambda: run(*torch))
+    tenth = max(count // 10, 1)
+    many, few, one = (linked(files, length, scratch / str(at)) for at, length in enumerate([count, tenth, 1]))
+    own, other = cost(WSOD, "score", *many, "--json"), cost(sys.executable, __file__, *many, "--reference")
+    scores = [json.loads(command.output) for command in (own, other)]
+    print_row(f"`wsod score` on {count} pairs", own.seconds, other.seconds, scores)
+    torch = quickest(sys.executable, "-c", "import torch")
+    print_row("`wsod --help`, against `import torch`", quickest(WSOD, "--help"), torch)
+    print_row("`wsod score` on one pair, against `import torch`", quickest(WSOD, "score", *one), torch)
+
+    print("\n| pairs | peak MB of `wsod score` |\n|---|---|")
+    print(f"| {tenth} | {cost(WSOD, 'score', *few).megabytes:.0f} |\n| {count} | {own.megabytes:.0f} |")
 
 
 def main() -> None:
