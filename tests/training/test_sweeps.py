@@ -12,8 +12,10 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 from hydra import compose, initialize_config_dir
+from safetensors.torch import load_file
 
 from tests.training.offline import OfflineRun
+from wsod_lightning.__main__ import main
 from wsod_lightning.configs import CONFIG_DIR, SWEEP_DIR
 from wsod_lightning.errors import WsodError
 from wsod_lightning.sweeps.plan import plan_sweep
@@ -100,6 +102,7 @@ def test_a_sweep_of_the_users_own():
         ("+sweep=cmsalgan_streams", "data.train=DIR"),
         ("+sweep=tau +experiment=rgbd", "CapS"),
         ("+sweep=tau data.root=sets", "experiment=rgbd"),
+        ("-m +experiment=cmsalgan_small data.train=photos update=none,self", "update is a setting of a weakly"),
         ("+sweep=tau,crf", "one sweep at a time"),
         ("+sweep=tau data.train=photos run_dir=photos/out", "inside its input"),
     ],
@@ -108,6 +111,28 @@ def test_what_cannot_work_is_refused_before_any_job(line, named):
     with pytest.raises(WsodError, match=named):
         plan(line)
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "experiment"),
+    [
+        ("supervision", "demo"),
+        ("modality", "demo"),
+        ("cmsalgan_streams", "cmsalgan_small"),
+        ("cmsalgan_modules", "cmsalgan_small"),
+    ],
+)
+def test_the_jobs_of_a_sweep_train_different_things(command, monkeypatch, name, experiment):
+    """In this process, to save starting torch for each."""
+    demo = ["data.train=null", "data.scenes.train=6", "data.scenes.test=2", "crf=off", "trainer.max_epochs=1"]
+    outcomes = set()
+    for job in plan_sweep(command(experiment, f"+sweep={name}", *(demo if experiment == "demo" else []))).jobs:
+        monkeypatch.setattr(sys, "argv", ["wsod_lightning", *job.arguments])
+        main()
+        results = json.loads((job.folder / "results.json").read_text())
+        weights = sum(tensor.double().sum().item() for tensor in load_file(job.folder / "model.safetensors").values())
+        outcomes.add((weights, json.dumps(results["pseudo_labels"])))
+    assert len(outcomes) == JOBS[name]
 
 
 def test_a_failed_job_loses_no_other_and_only_it_runs_again(command, scenes):
@@ -164,7 +189,7 @@ def test_submitit_runs_the_jobs_and_each_may_take_two_processes(command, scenes)
     settings = ["+sweep=supervision", "update=self", "crf=off", "pseudo_labels.tau=0,1", "trainer.devices=2"]
     done = start(command("rgb_small", *settings, f"data.test={scenes / 'test'}", "hydra/launcher=submitit_local"))
     assert done.returncode == 1 and "1 of 2 jobs failed" in done.stderr
-    assert "Failed: pseudo_labels.tau=0\nerror: pseudo_labels.tau must be" in done.stderr
+    assert "Failed: update=self pseudo_labels.tau=0\nerror: pseudo_labels.tau must be" in done.stderr
     (results,) = Path("run").glob("*/results.json")
     assert len(json.loads(results.read_text())["pseudo_labels"]) == 3
     assert any("MEMBER: 2/2" in log.read_text() for log in Path("run/.submitit").glob("*/*.err"))

@@ -19,6 +19,7 @@ from wsod_lightning.cache import digest
 from wsod_lightning.configs import CONFIG_DIR
 from wsod_lightning.errors import WsodError
 from wsod_lightning.training.identity import job_folder
+from wsod_lightning.training.methods import Method
 from wsod_lightning.training.sources import Folders
 
 _Compose = Callable[[Sequence[str]], DictConfig]
@@ -73,22 +74,38 @@ def _plan(words: list[str], flags: list[str], compose: _Compose, parser: Overrid
     folder = _root(whole)
     group = whole.wandb.group or f"{name}_{digest([str(folder.resolve()), whole.name, str(whole.data.train)])[:8]}"
 
-    jobs = []
+    jobs, refusals = [], []
     for own in BasicSweeper.split_arguments(overrides, None)[0]:
         cfg = compose([*own, *whole.hydra.overrides.hydra])
-        folders, root = Folders.from_settings(cfg.data), _root(cfg)
-        folders.refuse_as_output(root)
-        if not (folders.train or cfg.data.scenes):
-            raise WsodError(f"The jobs of {cfg.name} have nothing to train on. Give a folder as data.train=DIR.")
         swept = [word.lstrip("+") for word in own if _key(word) in varied]
-        config: Any = OmegaConf.to_container(
-            OmegaConf.masked_copy(cfg, [str(key) for key in cfg if key not in ("hydra", "sweep")]), resolve=True
-        )
+        root, config = _root(cfg), _settings(cfg)
+        try:
+            method = Method.of(cfg)
+            method.refuse_foreign(own)
+            config, inputs = method.without_foreign(config), _inputs(cfg)
+        except WsodError as error:  # the job will say so itself, and the others can run
+            refusals.append(error)
+        else:
+            inputs.refuse_as_output(root)
         place = job_folder(root, config, swept)
         single = [*own, *_named(words, "hydra.searchpath"), f"run_dir={_quoted(place)}", "hydra.mode=RUN"]
         jobs.append(Job(" ".join(swept) or cfg.name, place, [*flags, *single, f"wandb.group={_quoted(group)}"]))
+    if len(refusals) == len(jobs):
+        raise refusals[0]
     dashboard = DictConfig({**whole.wandb, "group": group})
     return Sweep(folder, jobs, [*flags, "--multirun", *words, f"hydra.sweep.dir={_quoted(folder)}"], dashboard)
+
+
+def _settings(cfg: DictConfig) -> Any:
+    keys = [str(key) for key in cfg if key not in ("hydra", "sweep")]
+    return OmegaConf.to_container(OmegaConf.masked_copy(cfg, keys), resolve=True)
+
+
+def _inputs(cfg: DictConfig) -> Folders:
+    inputs = Folders.from_settings(cfg.data)
+    if not (inputs.train or cfg.data.scenes):
+        raise WsodError(f"The jobs of {cfg.name} have nothing to train on. Give a folder as data.train=DIR.")
+    return inputs
 
 
 def _with_fitting_experiment(words: list[str], compose: _Compose, parser: OverridesParser) -> list[str]:
