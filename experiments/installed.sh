@@ -21,7 +21,7 @@ install() {
             venv/bin/pip wheel --quiet --no-deps --wheel-dir dist "$checkout"
             package=$(echo dist/*.whl)
             ;;
-        git) package="wsod-lightning @ git+file://${checkout// /%20}" ;;
+        git) package=git+file://${checkout// /%20} ;;
         *) echo "SOURCES takes wheel and git, not $1" >&2 && exit 2 ;;
     esac
     venv/bin/pip install --quiet --constraint "$checkout/constraints.txt" "$package"
