@@ -3,7 +3,7 @@
 name: cmsalgan_small
 method: cmsalgan
 data:
-  size: 80
+  size: 72
   batch_size: 4
   min_epoch_images: 128
 cmsalgan:
@@ -12,10 +12,11 @@ cmsalgan:
   global_width: 16
   local_width: 8
   edge_width: 16
-  discriminator_lr_scale: 0.03
+  crop: 0.95
+  discriminator_lr_scale: 0.02
 optimizer:
-  lr: 3e-3
-  backbone_lr_scale: 0.3
+  lr: 5e-3
+  backbone_lr_scale: 0.2
   cosine_decay: true
 trainer:
   max_epochs: 19

@@ -81,14 +81,14 @@ def test_each_experiment_leaves_what_it_promises(launch, scenes, experiment):
 
 def test_each_optimiser_changes_its_own_weights_and_the_edge_stage_leaves_the_streams(launch, scenes, steps):
     launch(SMALL, "trainer.max_epochs=4", "cmsalgan.edge_epochs=2", f"data.val={scenes / 'val'}")
-    streams = {"encoders.rgb", "encoders.depth", "decoders.rgb", "decoders.depth"}
-    turns = [("generator", streams | {"head"}, streams), ("discriminator", {"discriminator"}, streams)]
-    assert steps == turns * 2 + [("edges", {"edges", "head"}, {"edges"})] * 4
+    generator = {"encoders.rgb", "encoders.depth", "decoders.rgb", "decoders.depth", "head"}
+    turns = [("generator", generator, generator), ("discriminator", {"discriminator"}, generator)]
+    assert steps == turns * 2 + [("edges", {"edges", "head"}, {"edges", "head"})] * 4
 
 
 def test_an_edge_dataset_alternates_with_the_masks(launch, edge_set, steps):
     launch(SMALL, edge_set)
-    assert steps[2:] == [("edges", {"edges"}, {"edges"}), ("edges", {"edges", "head"}, {"edges"})] * 2
+    assert steps[2:] == [("edges", {"edges"}, {"edges"}), ("edges", {"edges", "head"}, {"edges", "head"})] * 2
 
 
 def test_the_generator_is_rewarded_for_the_verdicts_that_the_discriminator_is_punished_for(launch, monkeypatch):
@@ -154,9 +154,11 @@ def test_it_learns_another_runs_pseudo_labels(launch, scenes):
         launch(*settings)
 
 
-def test_two_processes_in_mixed_precision(command, scenes, edge_set):
+def test_two_processes_stay_in_step_in_mixed_precision(command, scenes, edge_set, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=":")
     data = [f"data.val={scenes / 'val'}", f"data.test={scenes / 'val'}", edge_set, "data.min_epoch_images=12"]
     arguments = command(SMALL, *data, "trainer.devices=2", "trainer.precision=bf16-mixed", "trainer.max_epochs=3")
+    arguments.append("+trainer.callbacks=[{_target_:in_step.InStep}]")
     subprocess.run([sys.executable, "-m", "wsod_lightning", *arguments], check=True, timeout=600)
     assert ["discriminator" in row for row in logged("loss/")] == [True, True, False]
     assert len(logged("val/")) == 3 and (RUN / "results.json").exists()

@@ -19,9 +19,25 @@ class Discriminator(nn.Module):
             *(nn.Flatten(), nn.Linear(64 * (size // 8) ** 2, 100), nn.Tanh()),
             *(nn.Linear(100, 2), nn.Tanh(), nn.Linear(2, 1)),
         )
+        self._initialise()
 
     def forward(self, photos: Tensor, saliency: Tensor) -> Tensor:
-        return self.layers(torch.cat([photos, resized(saliency, photos.shape[2:])], 1))
+        joined = torch.cat([photos, resized(saliency, photos.shape[2:])], 1)
+        return self.layers(joined - 0.5)
+
+    @torch.no_grad()
+    def _initialise(self) -> None:
+        """From PyTorch's default start so little of the map reaches the verdict that it stays constant."""
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+            elif isinstance(layer, nn.Linear):
+                nn.init.orthogonal_(layer.weight)
+            else:
+                continue
+            layer.get_parameter("bias").zero_()
+        # Three channels are too few to leave to chance: object and background must each get through a ReLU.
+        self.get_parameter("layers.0.weight")[:, 3, 0, 0] = torch.tensor([2.0, -2.0, 1.0])
 
 
 def _pooled(*channels: int) -> nn.Sequential:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from wsod_lightning.networks.cmsalgan.edges import EdgeModule
-from wsod_lightning.networks.cmsalgan.stream import Decoder, DilatedEncoder, doubling
+from wsod_lightning.networks.cmsalgan.stream import Decoder, DilatedEncoder, doubling, predictor
 from wsod_lightning.networks.layers import describe, resized
 
 
@@ -22,8 +22,12 @@ class Maps(NamedTuple):
 class FusionHead(nn.Module):
     def __init__(self, streams: int, width: int) -> None:
         super().__init__()
-        self.fuse = nn.Sequential(doubling(streams * width), nn.Conv2d(streams * width, width, 3, padding=1))
-        self.predict = nn.Conv2d(width, 1, 1)
+        self.fuse = nn.Sequential(
+            doubling(streams * width),
+            nn.Conv2d(streams * width, width, 3, padding=1, bias=False),
+            nn.BatchNorm2d(width),  # without it, the ReLUs that vote for the object can all die in the first steps
+        )
+        self.predict = predictor(width)
 
     def forward(self, decoded: Sequence[Tensor], edges: Tensor | None = None) -> Tensor:
         features = self.fuse(torch.cat(list(decoded), 1))
