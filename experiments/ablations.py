@@ -13,8 +13,7 @@ VARIANTS = {
     "no judge (a plain average)": ["pseudo_labels.temperature=1e6"],
     "the paper's decoder": ["decoder=pyramid"],
     "the paper's loss": ["loss=pixel_position_aware"],
-    "no edge term": ["loss.edge_weight=0"],
-    "no shrinking": ["augmentation.shrink_chance=0"],
+    "no bilateral filter": ["decoder.even_out=false"],
     "no dropout": ["decoder.dropout=0"],
 }
 
@@ -25,7 +24,7 @@ def main() -> None:
     parser.add_argument("audit", type=Path)
     parser.add_argument("validation", type=Path, nargs="+", help="sets with masks that may be tuned on")
     parser.add_argument("--out", type=Path, default=Path("runs/ablations"))
-    parser.add_argument("--limit", type=int, default=300)
+    parser.add_argument("--limit", type=int, default=400)
     parser.add_argument("--only", nargs="+", type=int, default=range(len(VARIANTS)), metavar="ROW")
     args = parser.parse_args()
 

@@ -1,4 +1,7 @@
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -32,6 +35,41 @@ def test_a_cut_entry_is_computed_again(tmp_path, kept):
     entry.write_bytes(entry.read_bytes()[:kept])
     arrays, computed = filled(tmp_path)
     assert computed == [1] and (arrays[1] == 1).all()
+
+
+@pytest.mark.parametrize("place", [10, 2000, -1])
+def test_an_entry_with_a_changed_byte_is_computed_again(tmp_path, place):
+    entry = filled(tmp_path)[0].folder / "y.npy"
+    content = bytearray(entry.read_bytes())
+    content[place] ^= 1
+    entry.write_bytes(content)
+    assert filled(tmp_path)[1] == [1]
+
+
+def test_processes_with_different_starts_share_the_work(tmp_path):
+    arrays, computed = CachedArrays.under(tmp_path, "numbers", "a", "abcdefgh"), {0: [], 0.5: []}
+    in_step = threading.Barrier(2)
+
+    def process(start):
+        def compute(indices):
+            computed[start] += indices
+            if len(computed[start]) <= 4:
+                in_step.wait(60)
+            return [np.zeros(1)]
+
+        arrays.fill(compute, "Counting", start=start)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(process, computed))
+    assert computed[0][:4] == [0, 1, 2, 3] and computed[0.5][:4] == [4, 5, 6, 7]
+    assert len(computed[0] + computed[0.5]) <= 9  # the last one may be done twice
+
+
+def test_a_cache_that_will_not_fit_is_refused_after_its_first_batch(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10_000))
+    with pytest.raises(WsodError, match="cache_dir"):
+        filled(tmp_path, keys="abcdefgh")
+    assert len(list(tmp_path.rglob("*.npy"))) == 2
 
 
 def test_clearing_the_cache_during_a_run_is_explained(tmp_path):

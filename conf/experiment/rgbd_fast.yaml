@@ -3,8 +3,8 @@
 defaults:
   - override /backbone: dinov2
   - override /decoder: sharp
-  - override /loss: overlap_and_edges
-  - override /augmentation: flip_shrink
+  - override /loss: overlap
+  - override /augmentation: bad_depth
   - override /initial_labels: self_supervised
   - override /update: judged
   - override /judge: word_map
@@ -24,7 +24,7 @@ csel:
   fusion: identity
 pseudo_labels:
   tau: 2
-  temperature: 0.05
+  temperature: 0.2
 optimizer:
   lr: 4e-3
   backbone_lr_scale: 0.0025

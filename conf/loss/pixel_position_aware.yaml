@@ -1,1 +1,2 @@
-_target_: wsod_lightning.networks.losses.PixelPositionAware
+_target_: wsod_lightning.networks.losses.pixel_position_aware_loss
+_partial_: true

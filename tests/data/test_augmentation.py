@@ -32,14 +32,6 @@ def test_the_crop_is_centred_and_removes_up_to_30_pixels():
     assert 14 < row[:, 0].max() <= 15
 
 
-def test_shrinking_keeps_fourteen_pixels_to_a_patch():
-    torch.manual_seed(0)
-    maps = {"inputs": torch.rand(1, 3, 308, 308), "features_0": torch.rand(1, 2, 22, 22)}
-    for _ in range(10):
-        small = Augmentation(crop=0, rotation_chance=0, shrink_chance=1)(maps)
-        assert small["inputs"].shape[-1] == 14 * small["features_0"].shape[-1] <= 210
-
-
 def test_bad_depth_spoils_only_the_depth_of_some_images_and_never_the_original():
     torch.manual_seed(0)
     inputs = torch.rand(200, 4, 4, 4)

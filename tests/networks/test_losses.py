@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from wsod_lightning.networks.losses import OverlapAndEdges, csel_losses, pixel_position_aware_loss
+from wsod_lightning.networks.losses import csel_losses, overlap_loss, pixel_position_aware_loss
 
 
 def plain_pixel_position_aware(logits, label):
@@ -32,16 +32,15 @@ def test_each_csel_loss_looks_at_its_own_head():
     assert losses["matching_map"] < 1e-6 < 20 < losses["category_map"]
 
 
-def test_overlap_and_edges_match_a_plain_loop():
-    torch.manual_seed(0)
-    logits, label, inputs = torch.randn(1, 1, 6, 6), torch.rand(1, 1, 6, 6), 0.1 * torch.rand(1, 4, 6, 6)
-    saliency, colours = logits.sigmoid()[0, 0], inputs[0, :3].permute(1, 2, 0)
-    pairs = [((line, at), (line, at + 2)) for line in range(6) for at in range(4)]
-    cuts = [
-        torch.exp(-(colours[a] - colours[b]).square().sum() / 0.005)
-        * (saliency[a] * (1 - saliency[b]) + saliency[b] * (1 - saliency[a]))
-        for a, b in pairs + [(a[::-1], b[::-1]) for a, b in pairs]
-    ]
-    overlap = (saliency * label).sum()
-    expected = 1 - (overlap + 1) / (saliency.sum() + label.sum() - overlap + 1) + 3 * sum(cuts) / len(cuts)
-    torch.testing.assert_close(OverlapAndEdges(3)(logits, label, inputs), expected)
+def test_the_overlap_loss_is_the_mean_root_of_each_images_error():
+    label, logits = torch.zeros(2, 1, 10, 10), torch.full((2, 1, 10, 10), -30.0)
+    label[:, :, :4], logits[0, :, :2], logits[1, :, 2:8] = 1, 30, 30
+    expected = np.mean(np.sqrt([1 - 21 / 41, 1 - 21 / 81]))
+    assert overlap_loss(logits, label).item() == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("value", [0.0, 1.0])
+def test_a_perfect_map_has_a_finite_gradient(value):
+    logits = torch.full((1, 1, 8, 8), 200 * value - 100, requires_grad=True)
+    overlap_loss(logits, torch.full((1, 1, 8, 8), value)).backward()
+    assert logits.grad.isfinite().all()

@@ -7,7 +7,7 @@ from tests.pseudo_labels.refiners import add_hundred
 from wsod_lightning.data.augmentation import Augmentation
 from wsod_lightning.data.datamodule import SaliencyData
 from wsod_lightning.networks.backbones import TimmBackbone
-from wsod_lightning.networks.losses import PixelPositionAware
+from wsod_lightning.networks.losses import overlap_loss
 from wsod_lightning.networks.pyramid import PyramidDecoder
 from wsod_lightning.networks.sod import SodNetwork
 from wsod_lightning.pseudo_labels.callback import PseudoLabelRefresh
@@ -51,7 +51,7 @@ def train(images, rule, refiner=None, workers=0, epochs=5):
     trainer = Trainer(
         max_epochs=epochs, callbacks=[refresh, spy], accelerator="cpu", logger=False, enable_checkpointing=False
     )
-    trainer.fit(WeaklySupervised(sod, None, PixelPositionAware(), Optimisation(1e-3)), data)
+    trainer.fit(WeaklySupervised(sod, None, overlap_loss, Optimisation(1e-3)), data)
     return list(spy.gains.values())
 
 

@@ -37,6 +37,11 @@ def reading(word):
     return Reading(word, word + 1e-6, torch.ones_like(word), torch.zeros_like(word))
 
 
+def map_of(scene, word):
+    graph, seeds = graph_of(scene), (scene > 0).flatten().float()
+    return word_map(graph, seeds, named_object(graph, seeds, reading(word)), reading(word)).view(22, 22)
+
+
 def test_a_few_seeds_grow_into_their_whole_object(scene):
     assert torch.equal(graph_of(scene).grow(spot(8, 4)) > 0.5, scene.flatten() == DOG)
 
@@ -66,12 +71,17 @@ def test_a_person_joins_the_object_only_if_they_touch_it(scene):
 
 
 def test_an_unseen_word_gives_the_judge_no_opinion(scene):
-    assert not word_map(graph_of(scene), reading(1e-4 * spot(8, 4))).any()
+    assert not map_of(scene, 1e-4 * spot(8, 4)).any()
+
+
+def test_an_object_that_the_word_ruled_out_counts_as_worse_than_background(scene):
+    found = map_of(scene, spot(8, 4))
+    assert found[scene == BICYCLE].max() < found[scene == 0].min() < 1 < found[scene == DOG].min()
 
 
 def test_the_judge_dislikes_missing_parts_and_extra_background(scene):
-    views = [(graph_of(scene), None, reading(spot(8, 4)))]
-    judge = WordMapJudge(SimpleNamespace(views=lambda *_: views))
+    found = map_of(scene, spot(8, 4)).repeat(1, 2, 1, 1).numpy()
+    judge = WordMapJudge(lambda *_: SimpleNamespace(stack=found.__getitem__))
     evidence = SimpleNamespace(indices=[0], witnesses=SimpleNamespace(images=[0], device="cpu"))
     dog = (scene == DOG).float()[None, None]
     worse = [dog * (torch.arange(22) < 5), F.max_pool2d(dog, 3, 1, 1), (scene > 0).float()[None, None], 1 - dog]

@@ -70,8 +70,8 @@ def test_the_papers_rules_work_on_the_fast_recipe_and_train_csel_only_if_they_ne
 
 
 def test_the_fast_parts_work_in_the_papers_recipe(launch):
-    parts = ["initial_labels=self_supervised", "judge=word_map", "decoder=sharp", "loss=overlap_and_edges"]
-    results = launch("rgbd_small", *parts, "augmentation=flip_shrink", "data.size=96", "crf=off")
+    parts = ["initial_labels=self_supervised", "judge=word_map", "decoder=sharp", "loss=overlap"]
+    results = launch("rgbd_small", *parts, "augmentation=bad_depth", "data.size=96", "crf=off")
     assert_judged(results)
 
 

@@ -19,23 +19,20 @@ class Augmentation:
     crop: float = 30  # the most pixels removed from the width, and from the height, around the centre
     rotation_chance: float = 0.2
     rotation_degrees: float = 15
-    shrink_chance: float = 0.0  # that a batch shrinks to about half, so that its objects cover few patches
     bad_depth_chance: float = 0.0  # that an image's depth turns flat, into noise, or near-dark
 
     def __call__(self, maps: Mapping[str, Tensor]) -> dict[str, Tensor]:
         first = next(iter(maps.values()))
         flip, width, height, rotate, angle = torch.rand(5, len(first)).to(first.device)
-        flipped = (flip < self.flip_chance).tolist()
-        moved = {
-            name: torch.stack([image.flip(2) if turn else image for image, turn in zip(batch, flipped, strict=True)])
-            for name, batch in maps.items()
-        }
+        moved = dict(maps)
+        if self.flip_chance:
+            flipped = (flip < self.flip_chance).view(-1, 1, 1, 1)
+            moved = {name: torch.where(flipped, batch.flip(3), batch) for name, batch in maps.items()}
         if self.crop or self.rotation_chance:
             angle = (rotate < self.rotation_chance) * (2 * angle - 1) * math.radians(self.rotation_degrees)
             moved = _warp(moved, 1 - width * self.crop / STATED_SIZE, 1 - height * self.crop / STATED_SIZE, angle)
-        if self.shrink_chance and torch.rand(()) < self.shrink_chance:
-            moved = _shrink(moved, int(torch.randint(8, 16, ())) / 22)  # whole patches, for a grid of 22
         if self.bad_depth_chance and moved["inputs"].shape[1] == 4:
+            moved["inputs"] = moved["inputs"].clone()
             _spoil(moved["inputs"][:, 3], self.bad_depth_chance)
         return moved
 
@@ -45,13 +42,6 @@ def _warp(maps: Mapping[str, Tensor], width: Tensor, height: Tensor, angle: Tens
     affine = torch.stack([width * cos, -width * sin, zero, height * sin, height * cos, zero], 1).view(-1, 2, 3)
     return {
         name: F.grid_sample(batch, F.affine_grid(affine, list(batch.shape), False), align_corners=False)
-        for name, batch in maps.items()
-    }
-
-
-def _shrink(maps: Mapping[str, Tensor], scale: float) -> dict[str, Tensor]:
-    return {
-        name: F.interpolate(batch, max(1, round(scale * batch.shape[-1])), mode="bilinear", antialias=name == "inputs")
         for name, batch in maps.items()
     }
 

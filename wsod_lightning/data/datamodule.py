@@ -1,7 +1,9 @@
 """Batches for training and validation, and the pseudo labels as part of a checkpoint."""
 
 import math
+import zlib
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,13 @@ from wsod_lightning.data.masked_set import MaskedSet
 
 Batch = dict[str, Tensor]
 
+BLOCK = 256  # pseudo labels that are copied at a time, so that a large set is never in memory twice
+
 
 def as_floats(batch: Batch) -> Batch:
-    """The batch's maps, which travel in small types, as the networks take them."""
+    """The batch's maps, as the networks take them. They travel as bytes, or as cached features."""
     return {
-        name: unit_range(maps) if maps.dtype == torch.uint8 else maps.float()
+        name: unit_range(maps) if maps.dtype == torch.uint8 else maps.float().permute(0, 3, 1, 2)
         for name, maps in batch.items()
         if maps.ndim == 4
     }
@@ -95,16 +99,31 @@ class SaliencyData(ImageData):
         super().__init__(training, *arguments, **keywords)
         if self.workers:
             training.pseudo_labels.share_memory_()
+        self._compressed: list[Tensor] | None = None  # once a round, for all of its checkpoints
 
-    def set_pseudo_labels(self, labels: Tensor) -> None:
+    def set_pseudo_labels(self, place: int | slice, labels: Tensor) -> None:
         # In place and in shared memory: persistent workers hold this very tensor, and would not see a new one.
-        self.training.pseudo_labels.copy_(labels)
+        self.training.pseudo_labels[place] = labels
+        self._compressed = None
 
     def state_dict(self) -> dict[str, Any]:
-        return {"pseudo_labels": self.training.pseudo_labels}
+        if self._compressed is None:
+            with ThreadPoolExecutor() as pool:
+                self._compressed = list(pool.map(_compress, self.training.pseudo_labels.split(BLOCK)))
+        return {"pseudo_labels": self._compressed}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.set_pseudo_labels(state_dict["pseudo_labels"])
+        self._compressed = state_dict["pseudo_labels"]
+        for block, content in zip(self.training.pseudo_labels.split(BLOCK), state_dict["pseudo_labels"], strict=True):
+            block.copy_(_as_tensor(zlib.decompress(content.numpy())).view_as(block))
+
+
+def _compress(labels: Tensor) -> Tensor:
+    return _as_tensor(zlib.compress(labels.numpy().data, level=1))
+
+
+def _as_tensor(content: bytes) -> Tensor:
+    return torch.frombuffer(bytearray(content), dtype=torch.uint8)
 
 
 class SupervisedData(ImageData):

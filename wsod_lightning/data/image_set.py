@@ -1,12 +1,12 @@
 """Images as the networks see them: read and resized once, then served from the cache."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, distributed
 from torch.utils.data import Dataset
 
 from wsod_lightning.cache import CachedArrays, digest, file_digest
@@ -22,12 +22,30 @@ def unit_range(pixels: Tensor) -> Tensor:
 
 def pack(maps: Sequence[Tensor]) -> np.ndarray:
     """Batches of maps of any shapes to one half-precision record for each image, which can be memory-mapped."""
-    arrays = [batch.half().cpu().numpy() for batch in maps]
+    arrays = [batch.half().permute(0, 2, 3, 1).cpu().numpy() for batch in maps]  # channels last, as decoders like them
     return np.rec.fromarrays(arrays, [(f"map{at}", np.float16, array.shape[1:]) for at, array in enumerate(arrays)])
 
 
 def unpack(record: np.ndarray) -> list[Tensor]:
+    """Maps [H, W, C]."""
     return [torch.from_numpy(record[name]) for name in record.dtype.names or ()]
+
+
+def fill(
+    arrays: CachedArrays, compute: Callable[[list[int]], Iterable[np.ndarray]], title: str, on_gpu: bool = False
+) -> None:
+    """Share the missing entries out among the run's processes and, on a CPU, among each one's cores."""
+    start = distributed.get_rank() / distributed.get_world_size() if distributed.is_initialized() else 0
+    if on_gpu:
+        arrays.fill(compute, title, batch_size=32, threads=2, start=start)
+        return
+    # An image for each core is faster than all cores on one image, and gives the same bits on any number of them.
+    cores = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        arrays.fill(compute, title, threads=cores, start=start)
+    finally:
+        torch.set_num_threads(cores)
 
 
 class ImageSet(Dataset[dict[str, Any]]):
@@ -41,7 +59,7 @@ class ImageSet(Dataset[dict[str, Any]]):
             for key, sample in zip(self.photo_keys, samples, strict=True)
         ]
         self.inputs = CachedArrays.under(cache_dir, "inputs", size, keys)  # uint8 [3 or 4, size, size]
-        self.inputs.fill(self._read, "Reading images")
+        fill(self.inputs, self._read, "Reading images")
         self.features: CachedArrays | None = None  # a frozen backbone's maps
 
     def __len__(self) -> int:
@@ -64,8 +82,7 @@ class ImageSet(Dataset[dict[str, Any]]):
             return pack(compute(unit_range(photos)))
 
         arrays = CachedArrays.under(self.cache_dir, kind, [self.size, settings], self.photo_keys)
-        # One at a time is as fast on a CPU, and keeps each result independent of its neighbours in a batch.
-        arrays.fill(batch, title, batch_size=1 if device.type == "cpu" else 32)
+        fill(arrays, batch, title, on_gpu=device.type != "cpu")
         return arrays
 
     def _read(self, indices: list[int]) -> Iterator[np.ndarray]:

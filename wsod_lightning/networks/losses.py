@@ -1,8 +1,5 @@
 """The paper's losses, and the fast recipe's."""
 
-from dataclasses import dataclass
-
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -36,35 +33,14 @@ def csel_losses(
     }
 
 
-class PixelPositionAware:
-    """Eq. 27."""
+def overlap_loss(logits: Tensor, label: Tensor) -> Tensor:
+    """The square root of one minus the soft IoU, for each image.
 
-    def __call__(self, logits: Tensor, label: Tensor, inputs: Tensor) -> Tensor:
-        return pixel_position_aware_loss(logits, label)
-
-
-@dataclass(frozen=True)
-class OverlapAndEdges:
-    """One minus the soft IoU, plus a cost for each outline that runs between pixels of one colour.
-
-    Unlike cross-entropy, the IoU lets the network disagree with a wrong label, and weighs all object sizes alike.
+    Unlike cross-entropy, the IoU weighs all object sizes alike. The root lets a label pull less the more the network
+    disagrees with it, and such labels are mostly wrong.
     """
-
-    edge_weight: float = 2.0
-
-    def __call__(self, logits: Tensor, label: Tensor, inputs: Tensor) -> Tensor:
-        saliency = logits.float().sigmoid()
-        label, colours = (resized(maps, saliency.shape[-2:]) for maps in (label, inputs[:, :3]))
-        overlap = (saliency * label).sum((2, 3))
-        loss = (1 - (overlap + 1) / ((saliency + label).sum((2, 3)) - overlap + 1)).mean()
-        if not self.edge_weight:
-            return loss
-        return loss + self.edge_weight * sum(_cut_cost(saliency, colours, axis) for axis in (2, 3)) / 2
-
-
-def _cut_cost(saliency: Tensor, colours: Tensor, axis: int, reach: int = 2) -> Tensor:
-    """The chance that two pixels `reach` apart fall on different sides, weighted by how alike they look."""
-    length = saliency.shape[axis] - reach
-    here, there = saliency.narrow(axis, 0, length), saliency.narrow(axis, reach, length)
-    difference = (colours.narrow(axis, 0, length) - colours.narrow(axis, reach, length)).square().sum(1, keepdim=True)
-    return (torch.exp(-difference / 0.005) * (here + there - 2 * here * there)).mean()
+    saliency = logits.float().sigmoid()
+    label = resized(label, saliency.shape[-2:])
+    overlap = (saliency * label).sum((2, 3))
+    error = 1 - (overlap + 1) / ((saliency + label).sum((2, 3)) - overlap + 1)
+    return (error + 1e-4).sqrt().mean()  # the root's slope is infinite at zero

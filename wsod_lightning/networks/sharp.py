@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from wsod_lightning.networks.layers import conv_block, describe, resized
 
 _CELLS = 22  # along each side, for local means
+_CONTRAST, _BIAS = 1.5, 0.3  # take back the haze and the shrinking that come with averaging
 
 
 def local_contrast(pixels: Tensor, logits: Tensor) -> Tensor:
@@ -29,6 +30,26 @@ def local_contrast(pixels: Tensor, logits: Tensor) -> Tensor:
         distances.append(torch.cat([squares[:, :3].sum(1, keepdim=True), squares[:, 3:]], 1))
     to_object, to_background = distances
     return (to_background - to_object) / (to_background + to_object + 0.05)
+
+
+def evened_out(logits: Tensor, colours: Tensor, reach: int = 2, scale: float = 0.1) -> Tensor:
+    """Each pixel takes the mean saliency of the like-coloured pixels within `reach`, twice over: a bilateral filter.
+
+    The IoU loss draws hard outlines. This moves them onto an edge nearby, and leaves them soft where there is none.
+    """
+    height, width = logits.shape[-2:]
+
+    def shifted(maps: Tensor) -> list[Tensor]:
+        padded, offsets = F.pad(maps, [reach] * 4, "replicate"), range(2 * reach + 1)
+        return [padded[..., row : row + height, column : column + width] for row in offsets for column in offsets]
+
+    colours = colours.float().contiguous()
+    distances = torch.cat([(other - colours).square().sum(1, keepdim=True) for other in shifted(colours)], 1)
+    weights, saliency = (distances / -scale).exp(), logits.float().sigmoid()
+    weights = weights / weights.sum(1, keepdim=True)
+    for _ in range(2):
+        saliency = (weights * torch.cat(shifted(saliency), 1)).sum(1, keepdim=True)
+    return _CONTRAST * saliency.logit(1e-3) + _BIAS
 
 
 class Refinement(nn.Module):
@@ -51,14 +72,17 @@ class Refinement(nn.Module):
 class SharpDecoder(nn.Module):
     """Finds the object among the tokens, then redraws it at a quarter and at half of the input's size."""
 
-    def __init__(self, channels: Sequence[int], uses_depth: bool, width: int = 64, dropout: float = 0.15) -> None:
+    def __init__(
+        self, channels: Sequence[int], uses_depth: bool, width: int = 64, dropout: float = 0.15, even_out: bool = True
+    ) -> None:
         super().__init__()
-        self.channels, self.uses_depth, self.width = list(channels), uses_depth, width
+        self.channels, self.uses_depth, self.width, self.even_out = list(channels), uses_depth, width, even_out
         self.dropout = nn.Dropout2d(dropout)  # or it learns the labels' mistakes by heart
         self.tokens = conv_block(sum(channels), width, 1)
         self.gaze = nn.Conv2d(width, 1, 1)
         self.scene = nn.Conv2d(width, width, 1)
         self.context = conv_block(width, width)
+        self.layout = nn.Sequential(conv_block(width, width, stride=2), *(conv_block(width, width) for _ in range(2)))
         self.head = nn.Conv2d(width, 1, 1)
         self.enlarge = nn.Sequential(nn.Conv2d(width, 4 * 16, 1), nn.PixelShuffle(2))
         self.half_detail = conv_block(3 + uses_depth, 8, kernel=4, stride=2)
@@ -67,7 +91,7 @@ class SharpDecoder(nn.Module):
         self.at_half = Refinement(8 + 8, [8], uses_depth)
         for layer in self.modules():
             if isinstance(layer, nn.BatchNorm2d):
-                layer.momentum = 0.03  # batches differ in scale, so the last few must not set the statistics
+                layer.momentum = 0.03  # batches are small, so the last few must not set the statistics
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, features: Sequence[Tensor], inputs: Tensor) -> Tensor:
@@ -78,11 +102,16 @@ class SharpDecoder(nn.Module):
         # Saliency is relative, so each token is set against a summary of what stands out in the whole image.
         gaze = self.gaze(tokens).flatten(2).softmax(2).unflatten(2, grid)
         tokens = tokens + self.context(tokens + self.scene((gaze * tokens).sum((2, 3), keepdim=True)))
+        tokens = tokens + resized(self.layout(tokens), grid)
 
         inputs = inputs.contiguous(memory_format=torch.channels_last)
         half, pixels = self.half_detail(inputs), F.avg_pool2d(inputs, 2)
         decoded, logits = self.at_quarter(self.enlarge(tokens), self.head(tokens), self.quarter_detail(half), pixels)
-        return self.at_half(decoded, logits, half, pixels)[1]
+        logits = self.at_half(decoded, logits, half, pixels)[1]
+        # The filter has no weights, so training is spared its cost.
+        return evened_out(logits, pixels[:, :3]) if self.even_out and not self.training else logits
 
     def spec(self) -> dict[str, Any]:
-        return describe(self, channels=self.channels, uses_depth=self.uses_depth, width=self.width)
+        return describe(
+            self, channels=self.channels, uses_depth=self.uses_depth, width=self.width, even_out=self.even_out
+        )

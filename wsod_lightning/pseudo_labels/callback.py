@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 from tqdm import tqdm
 
-from wsod_lightning.data.datamodule import SaliencyData
+from wsod_lightning.data.datamodule import BLOCK, SaliencyData
 from wsod_lightning.data.preprocess import to_uint8
 from wsod_lightning.pseudo_labels.evidence import Evidence, Witnesses
 from wsod_lightning.pseudo_labels.history import LabelHistory
@@ -60,7 +60,7 @@ class PseudoLabelRefresh(Callback):
         pl_module.eval()
         with self.timed("refresh"):
             witnesses, weights = self._witnesses(pl_module), torch.zeros(2, len(self.data.training))
-            self._write_back(trainer, self._propose(self.rule, witnesses, self._share(trainer), weights))
+            self._write_back(trainer, self._propose(trainer, self.rule, witnesses, weights))
             judged, confidence = self._joined(trainer, weights)
             self._record(witnesses, epochs, confidence if judged.any() else None)
         pl_module.train()
@@ -71,11 +71,15 @@ class PseudoLabelRefresh(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.history.load_state_dict(state_dict)
 
-    def _propose(self, rule: UpdateRule, witnesses: Witnesses, share: range, weights: Tensor) -> Iterator[np.ndarray]:
+    def _propose(
+        self, trainer: Trainer, rule: UpdateRule, witnesses: Witnesses, weights: Tensor
+    ) -> Iterator[np.ndarray]:
         """Yield the rule's labels, and note in `weights` whether each was judged, and how."""
+        share, precision = self._share(trainer), trainer.precision_plugin.forward_context
         for start in range(0, len(share), self.data.batch_size):
             indices = list(share[start : start + self.data.batch_size])
-            proposal = rule(Evidence(witnesses, indices))
+            with precision():
+                proposal = rule(Evidence(witnesses, indices))
             if proposal.confidence is not None:
                 weights[0, indices], weights[1, indices] = 1, proposal.confidence.float().cpu()
             yield from to_uint8(proposal.label[:, 0].float().cpu().numpy())
@@ -86,11 +90,14 @@ class PseudoLabelRefresh(Callback):
             photos = (np.ascontiguousarray(images.inputs[index][:3].transpose(1, 2, 0)) for index in share)
             maps = refine_all(self.refiner, zip(photos, maps, strict=True), self.workers)
         title = f"Pseudo labels, round {len(self.history.rounds)}"
-        labels = torch.zeros_like(images.pseudo_labels)
         progress = tqdm(maps, title, len(share), unit="image", disable=not trainer.is_global_zero)
         for index, label in zip(share, progress, strict=True):
-            labels[index] = torch.tensor(label)
-        self.data.set_pseudo_labels(self._joined(trainer, labels))
+            self.data.set_pseudo_labels(index, torch.tensor(label))
+        if trainer.world_size > 1:
+            own = torch.zeros(len(images), 1, 1, dtype=torch.uint8)
+            own[list(share)] = 1
+            for block in (slice(start, start + BLOCK) for start in range(0, len(images), BLOCK)):
+                self.data.set_pseudo_labels(block, self._joined(trainer, images.pseudo_labels[block] * own[block]))
 
     def _record(self, witnesses: Witnesses, epoch: int, confidence: Tensor | None) -> None:
         self.report(self.history.record(witnesses, epoch, confidence), self.history.panel())

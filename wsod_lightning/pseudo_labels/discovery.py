@@ -1,14 +1,17 @@
 """Finding salient objects without a mask: DINOv2 proposes them, and the category word chooses among them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from wsod_lightning.data.image_set import TrainingSet, unit_range, unpack
+from wsod_lightning.cache import CachedArrays, digest, source_digest
+from wsod_lightning.data.image_set import TrainingSet, fill, unit_range, unpack
 from wsod_lightning.networks.backbones import DinoBackbone
+from wsod_lightning.networks.weights import weights_digest
 from wsod_lightning.pseudo_labels.features import cached_features
 from wsod_lightning.pseudo_labels.handcrafted import handcrafted_saliency
 from wsod_lightning.pseudo_labels.patches import PatchGraph, shares
@@ -20,6 +23,8 @@ PERSON = 0.75  # the probability from which CLIP is believed that there is one
 SEEN = 0.001  # below this probability everywhere, CLIP does not see the word at all
 RIVAL = 0.3  # an object is dropped below this part of the best object's match with the word
 CANDIDATE = 0.7  # of a map's mean on its object
+
+_METHOD = source_digest(__file__, "discovery.py", "patches.py", "words.py", "handcrafted.py", "vocabulary.txt")
 
 
 def salient_seeds(attention: Tensor, contrast: Tensor) -> Tensor:
@@ -60,11 +65,15 @@ def with_holders(graph: PatchGraph, saliency: Tensor, reading: Reading) -> Tenso
     return saliency
 
 
-def word_map(graph: PatchGraph, reading: Reading | None) -> Tensor:
-    """The object grown from the word alone. It is blank where CLIP does not see the word."""
-    if reading is None or reading.word.max() < SEEN:
-        return torch.zeros(graph.side**2)
-    return with_holders(graph, graph.grow(reading.hint), reading)
+def word_map(graph: PatchGraph, seeds: Tensor, chosen: Tensor, reading: Reading) -> Tensor:
+    """High on what the word chose and on what grows from the word alone, and below zero on what it ruled out.
+
+    It is blank where CLIP does not see the word.
+    """
+    if reading.word.max() < SEEN:
+        return torch.zeros_like(chosen)
+    ruled_out = (graph.grow(seeds * reading.thing) - chosen).relu()
+    return chosen + with_holders(graph, graph.grow(reading.hint), reading) - ruled_out
 
 
 def _outline(saliency: Tensor) -> Tensor:
@@ -72,44 +81,41 @@ def _outline(saliency: Tensor) -> Tensor:
     return saliency > CANDIDATE * saliency[saliency >= saliency.max() / 2].mean()
 
 
-class View(NamedTuple):
-    graph: PatchGraph
-    attention: Tensor
-    reading: Reading | None
-
-
 @dataclass(frozen=True)
 class Discovery:
-    """`backbone` and `clip` build the models, which are in memory only while the caches are filled."""
+    """`backbone` and `clip` build the models, which are in memory only during a call."""
 
     backbone: Callable[[], DinoBackbone]
     clip: Callable[[], Any]
     clip_size: int = 160
     use_category: bool = True
 
-    def views(self, images: TrainingSet, indices: range, device: torch.device) -> Iterator[View]:
+    def __call__(self, images: TrainingSet, device: torch.device) -> CachedArrays:
+        """For each image, [2, side, side]: its saliency, which passes one half at the outline, and its word map."""
         with torch.random.fork_rng([]):  # building a model draws random numbers, which are the training's
-            features = cached_features(self.backbone().freeze(), images, device)
-            read = WordReader(self.clip(), self.clip_size, images, device) if self.use_category else None
+            backbone, clip = self.backbone().freeze(), self.clip() if self.use_category else None
+        settings = [images.size, _METHOD, backbone.spec(), weights_digest(backbone)]
+        settings += [self.clip_size, weights_digest(clip)] if clip else []
+        keys = [digest([key, images.category_name(index)]) for index, key in enumerate(images.inputs.keys)]
+        found = CachedArrays.under(images.cache_dir, "objects", settings, keys)
+        if not found.missing():
+            return found
+        with torch.autocast(device.type, enabled=False):  # the cache is the same whichever stage fills it
+            features = cached_features(backbone, images, device)
+            read = WordReader(clip, self.clip_size, images, device) if clip else None
 
-        def view(index: int) -> View:
-            *tokens, attention = (maps.float() for maps in unpack(features[index]))
-            graph = PatchGraph(tokens[-2:], unit_range(torch.from_numpy(images.inputs[index])))
-            return View(graph, attention.exp().mean(0).flatten(), read(index, graph) if read else None)
+            def find(index: int) -> np.ndarray:
+                *tokens, attention = (maps.float().permute(2, 0, 1) for maps in unpack(features[index]))
+                graph = PatchGraph(tokens[-2:], unit_range(torch.from_numpy(images.inputs[index])))
+                contrast = unit_range(torch.from_numpy(handcrafted_saliency(images.inputs[index])))
+                seeds = salient_seeds(attention.exp().mean(0).flatten(), graph.pooled(contrast[None])[0])
+                if read is None:
+                    maps = [graph.grow(seeds), torch.zeros_like(seeds)]
+                else:
+                    reading = read(index, graph)
+                    chosen = with_holders(graph, named_object(graph, seeds, reading), reading)
+                    maps = [chosen, word_map(graph, seeds, chosen, reading)]
+                return torch.stack(maps).view(2, graph.side, graph.side).numpy()
 
-        return map(view, indices)
-
-    def saliency(self, images: TrainingSet, indices: range, device: torch.device) -> Iterator[Tensor]:
-        """A map [side, side] for each index, which passes one half at the outline."""
-        views = self.views(images, indices, device)
-
-        def find(index: int, view: View) -> Tensor:
-            graph, contrast = view.graph, torch.from_numpy(handcrafted_saliency(images.inputs[index]))
-            seeds = salient_seeds(view.attention, graph.pooled(unit_range(contrast)[None])[0])
-            if view.reading is None:
-                found = graph.grow(seeds)
-            else:
-                found = with_holders(graph, named_object(graph, seeds, view.reading), view.reading)
-            return found.view(graph.side, graph.side)
-
-        return map(find, indices, views)
+            fill(found, lambda indices: map(find, indices), "Finding objects")
+        return found

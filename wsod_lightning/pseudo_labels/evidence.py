@@ -66,4 +66,4 @@ class Evidence:
         return self.witnesses.csel(self.inputs, self.witnesses.text)
 
     def _as_map(self, logits: Tensor) -> Tensor:
-        return resized(logits, self.label.shape[-2:]).sigmoid()
+        return resized(logits.float(), self.label.shape[-2:]).sigmoid()

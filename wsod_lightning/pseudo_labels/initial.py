@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from wsod_lightning.data.image_set import TrainingSet
+from wsod_lightning.cache import CachedArrays, source_digest
+from wsod_lightning.data.image_set import TrainingSet, fill
 from wsod_lightning.data.images import read_map
 from wsod_lightning.data.preprocess import resize, to_uint8
 from wsod_lightning.pseudo_labels.discovery import Discovery
@@ -27,12 +28,13 @@ class Handcrafted:
     use_provided: bool = True
 
     def __call__(self, images: TrainingSet, indices: range, device: torch.device) -> Iterator[np.ndarray]:
-        for index in indices:
-            provided = images.samples[index].initial
-            if provided and self.use_provided:
-                yield resize(read_map(provided), (images.size, images.size))
-            else:
-                yield handcrafted_saliency(images.inputs[index])
+        provided = [sample.initial if self.use_provided else None for sample in images.samples]
+        method = source_digest(__file__, "handcrafted.py")
+        ours = CachedArrays.under(images.cache_dir, "handcrafted", [images.size, method], images.inputs.keys)
+        if not all(provided):
+            fill(ours, lambda batch: map(handcrafted_saliency, images.inputs.stack(batch)), "Handcrafted labels")
+        size = images.size, images.size
+        return (resize(read_map(path), size) if (path := provided[index]) else ours[index] for index in indices)
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,6 @@ class SelfSupervised:
 
     def __call__(self, images: TrainingSet, indices: range, device: torch.device) -> Iterator[np.ndarray]:
         size = images.size, images.size
-        found = self.discovery.saliency(images, indices, device)
+        found = self.discovery(images, device)
         # Soft at the outline, where the CRF is to decide.
-        return (to_uint8(expit(6 * (resize(saliency.numpy(), size) - 0.5))) for saliency in found)
+        return (to_uint8(expit(6 * (resize(found[index][0], size) - 0.5))) for index in indices)

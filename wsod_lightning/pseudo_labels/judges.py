@@ -7,9 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchvision.transforms.v2.functional import gaussian_blur
 
+from wsod_lightning.cache import CachedArrays
 from wsod_lightning.networks.layers import min_max, resized
-from wsod_lightning.pseudo_labels.discovery import Discovery, word_map
-from wsod_lightning.pseudo_labels.evidence import Evidence, Witnesses
+from wsod_lightning.pseudo_labels.discovery import Discovery
+from wsod_lightning.pseudo_labels.evidence import Evidence
 
 
 class Judge(Protocol):
@@ -41,7 +42,7 @@ def _centred(maps: Tensor) -> Tensor:
 
 
 class WordMapJudge:
-    """The correlation of a mask with the object grown from where CLIP sees the word.
+    """The correlation of a mask with the word map, which is high on the named object and low on its rivals.
 
     A masked image still looks like its category with background left in, or with half the object gone. A correlation
     falls with both, and needs no pass through CLIP for each mask.
@@ -51,15 +52,10 @@ class WordMapJudge:
 
     def __init__(self, discovery: Discovery) -> None:
         self.discovery = discovery
-        self.word_maps: Tensor | None = None  # [images, 1, side, side]
+        self.found: CachedArrays | None = None
 
     def __call__(self, evidence: Evidence, mask: Tensor) -> Tensor:
-        if self.word_maps is None:
-            self.word_maps = self._find(evidence.witnesses)
-        reference = self.word_maps[list(evidence.indices)].to(mask.device)
-        return F.cosine_similarity(_centred(resized(mask, reference.shape[-2:], antialias=True)), _centred(reference))
-
-    def _find(self, witnesses: Witnesses) -> Tensor:
-        images = witnesses.images
-        views = self.discovery.views(images, range(len(images)), witnesses.device)
-        return torch.stack([word_map(graph, reading).view(1, graph.side, graph.side) for graph, _, reading in views])
+        if self.found is None:
+            self.found = self.discovery(evidence.witnesses.images, evidence.witnesses.device)
+        word_map = torch.from_numpy(self.found.stack(evidence.indices)[:, 1:]).to(mask.device)
+        return F.cosine_similarity(_centred(resized(mask, word_map.shape[-2:], antialias=True)), _centred(word_map))

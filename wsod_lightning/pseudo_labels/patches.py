@@ -14,6 +14,7 @@ DEPTH_SHARE, DEPTH_SCALE = 0.1, 0.02
 CUT = 0.62  # of the range of affinities. Above one half, since seeds spread too far rather than too little
 RIDGE = 15 / 484  # for each patch
 PEAK = 0.75  # the least. The ridge lowers a small object, which tightens its outline but must not erase it
+BOTTOM_BORDER = 0.5  # its weight as background. The frame cuts more objects there than on the other sides
 SAME_OBJECT = 0.5  # the likeness that joins two neighbours
 
 
@@ -36,6 +37,7 @@ class PatchGraph:
         self.ridge = RIDGE * side**2
         self.factor = torch.linalg.cholesky(self.kernel + 1 + self.ridge * torch.eye(side**2))
         self.border = 1 - F.pad(torch.ones(side - 2, side - 2), (1, 1, 1, 1)).flatten()
+        self.border[1 - side : -1] = BOTTOM_BORDER
 
     def pooled(self, maps: Tensor) -> Tensor:
         """[C, H, W] to [C, side²]."""

@@ -20,18 +20,24 @@ Refiner = Callable[[np.ndarray, np.ndarray], np.ndarray]  # a photo [H, W, 3] an
 def refine_all(
     refiner: Refiner, pairs: Iterable[tuple[np.ndarray, np.ndarray]], workers: int | None = None
 ) -> Iterator[np.ndarray]:
-    """Refine (photo, map) pairs, in order. Only a block of them is in memory at a time."""
+    """Refine (photo, map) pairs, in order. The workers take one block of them while the next is being made."""
     workers = workers or min(32, cv2.getNumberOfCPUs())  # OpenCV's count heeds affinity and container limits
     pairs = iter(pairs)
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
     try:
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent) as pool:
-            while block := list(islice(pairs, 32 * workers)):
-                yield from pool.map(refiner, *zip(*block, strict=True))
+        earlier: Iterable[np.ndarray] = ()
+        while block := list(islice(pairs, 16 * workers)):
+            refined = pool.map(refiner, *zip(*block, strict=True))
+            yield from earlier
+            earlier = refined
+        yield from earlier
     except BrokenProcessPool as error:
         raise WsodError(
             "A CRF worker died, perhaps for lack of memory. Run the same command to go on; "
             "pseudo_labels.workers=1 needs less."
         ) from error
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _follow_parent() -> None:

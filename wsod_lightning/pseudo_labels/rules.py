@@ -45,7 +45,7 @@ class Residual:
 
 def weigh(judge: Judge, evidence: Evidence, candidate: Tensor, temperature: float) -> Proposal:
     """Eq. 20, and Eq. 21 inside the CRF."""
-    scores = torch.stack([judge(evidence, evidence.label), judge(evidence, candidate)])
+    scores = torch.stack([judge(evidence, evidence.label), judge(evidence, candidate)]).float()
     confidence = torch.softmax(scores / temperature, 0)[1]
     return Proposal(torch.lerp(evidence.label, candidate, confidence.view(-1, 1, 1, 1)), confidence)
 

@@ -45,9 +45,9 @@ class WordReader:
         )
 
     def __call__(self, index: int, graph: PatchGraph) -> Reading:
-        patches = F.normalize(unpack(self.patches[index])[0].float(), dim=0)
+        patches = F.normalize(unpack(self.patches[index])[0].float(), dim=2)
         texts = torch.cat([self.words[self.images.categories[index], None], self.others])
-        logits = 100 * graph.averaged(graph.pooled(torch.einsum("kc,chw->khw", texts, patches)))
+        logits = 100 * graph.averaged(graph.pooled(torch.einsum("kc,hwc->khw", texts, patches)))
         others = logits[1:].softmax(0)
         word, hint = (logits.softmax(0)[0], (logits / 2).softmax(0)[0])
         scenery = [row for row, name in enumerate(SCENERY) if name != self.images.category_name(index)]

@@ -9,6 +9,7 @@ from lightning.pytorch.callbacks import LambdaCallback
 from omegaconf import DictConfig
 
 from wsod_lightning.errors import WsodError
+from wsod_lightning.inference.model_file import classes_in
 from wsod_lightning.inference.predictor import Predictor
 from wsod_lightning.training.assembly import Workplace, assemble, build_trainer
 from wsod_lightning.training.callbacks import EpochCheckpoint, FiniteLoss, ModelKeeper
@@ -37,7 +38,7 @@ def fit_and_test(cfg: DictConfig, sources: Sources, place: Workplace) -> dict[st
 
     with stopwatch("testing"):
         rounds = parts.finish()
-        predictor = Predictor.load(run_dir.model, str(trainer.strategy.root_device))
+        predictor = Predictor.load(run_dir.model, str(trainer.strategy.root_device), classes_in(parts.module))
         scores = {
             name: score_test_set(predictor, test_set, run_dir.predictions / name)
             for name, test_set in sources.tests.items()

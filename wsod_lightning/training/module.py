@@ -18,7 +18,7 @@ from wsod_lightning.networks.csel import Csel
 from wsod_lightning.networks.losses import csel_losses
 from wsod_lightning.networks.sod import SodNetwork
 
-SaliencyLoss = Callable[[Tensor, Tensor, Tensor], Tensor]  # logits, pseudo label, inputs
+SaliencyLoss = Callable[[Tensor, Tensor], Tensor]  # logits, pseudo label
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class WeaklySupervised(SaliencyModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         inputs, label = batch["inputs"], batch["label"]
-        losses = {"saliency": self.loss(self.sod(inputs, cached_maps(batch)), label, inputs)}  # Eq. 27
+        losses = {"saliency": self.loss(self.logits(batch), label)}  # Eq. 27
         total = losses["saliency"]
         if self.csel is not None:
             parts = csel_losses(self.csel(inputs), batch["category"], label)

@@ -41,8 +41,7 @@ def run(cfg: DictConfig, choices: Mapping[str, str] | None = None) -> None:
     with run_dir.locked():
         extent = {"max_epochs": cfg.trainer.max_epochs, "test_files": preflight.test_identity(sources)}
         if not (results := run_dir.finished(extent)):  # a finished run has read them, and its claim compares them
-            preflight.check_readable(sources)
-        preflight.warn_of_overlap(sources)
+            preflight.check_files(sources)
         run_dir.claim(fixed_settings(config) | preflight.data_identity(sources))
         sources = method.settle_categories(sources, run_dir)
         if results:

@@ -1,7 +1,6 @@
-# Only what cached features can follow.
+# No geometry: cached features do not follow a flip or a crop of their photo.
 _target_: wsod_lightning.data.augmentation.Augmentation
-flip_chance: 0.5
+flip_chance: 0
 crop: 0
 rotation_chance: 0
-shrink_chance: 0.3
 bad_depth_chance: 0.3

@@ -1,0 +1,2 @@
+_target_: wsod_lightning.networks.losses.overlap_loss
+_partial_: true
