@@ -69,6 +69,7 @@ class Generator(nn.Module):
 
     def maps(self, inputs: Tensor) -> Maps:
         stages = {view: self._encode(view, inputs) for view in self.encoders}
+        inlets: dict[str, Tensor]
         inlets, edges = ({}, []) if self.edges is None else self.edges(stages[self.edge_view])
         decoded, sides = {}, {}
         for view, decoder in self.decoders.items():
