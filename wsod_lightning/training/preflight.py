@@ -19,8 +19,8 @@ log = logging.getLogger(__name__)
 
 def check_files(sources: Sources) -> None:
     """Decode every file, so that a run does not fail at its test after a day of training."""
-    masks = sources.masks or [sources.audit.get(sample.name) for sample in sources.training]
-    training = decode_all(sources.training, masks)
+    audited = [sources.audit.get(sample.name) for sample in sources.training]
+    training = decode_all(sources.training, sources.masks or audited)
     tests = {name: decode_all(part.samples, part.masks) for name, part in sources.tests.items()}
     others = [decode_all(part.samples, part.masks) for part in (sources.validation, sources.edges) if part]
     if problems := [problem for decoded in chain(training, *others, *tests.values()) for problem in decoded.problems]:

@@ -69,8 +69,10 @@ class Generator(nn.Module):
 
     def maps(self, inputs: Tensor) -> Maps:
         stages = {view: self._encode(view, inputs) for view in self.encoders}
-        inlets: dict[str, Tensor]
-        inlets, edges = ({}, []) if self.edges is None else self.edges(stages[self.edge_view])
+        inlets: dict[str, Tensor] = {}
+        edges: list[Tensor] = []
+        if self.edges is not None:
+            inlets, edges = self.edges(stages[self.edge_view])
         decoded, sides = {}, {}
         for view, decoder in self.decoders.items():
             decoded[view], sides[view] = decoder(stages[view], inlets.get(view))
