@@ -14,6 +14,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
+from wsod_lightning.allocator import keep_freed_memory
 from wsod_lightning.configs import CONFIG_DIR
 from wsod_lightning.errors import WsodError
 from wsod_lightning.sweeps import process
@@ -37,6 +38,7 @@ def _through_hydra(task: Callable[[DictConfig], None], arguments: Sequence[str])
 
 
 def _run_one(cfg: DictConfig) -> None:
+    keep_freed_memory()
     with open_dict(cfg):
         cfg.pop("sweep", None)  # a run is the same run, whichever sweep asks for it
     chosen = HydraConfig.get().runtime.choices

@@ -12,6 +12,7 @@ from itertools import islice
 import cv2
 import numpy as np
 
+from wsod_lightning.allocator import keep_freed_memory
 from wsod_lightning.errors import WsodError
 
 Refiner = Callable[[np.ndarray, np.ndarray], np.ndarray]  # a photo [H, W, 3] and a map [H, W] to a map, all uint8
@@ -44,6 +45,7 @@ def _follow_parent() -> None:
     """Leave Ctrl-C to the parent, and end when it does, even if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     cv2.setNumThreads(1)
+    keep_freed_memory()
 
     def wait() -> None:
         if parent := multiprocessing.parent_process():
