@@ -16,7 +16,7 @@ name: rgbd
 method: weakly_supervised  # or cmsalgan. Each refuses the other's settings
 seed: 0
 run_dir: null  # null: runs/<name>_<hash of the settings>. In a multirun, the folder that holds the jobs
-cache_dir: ${oc.env:WSOD_CACHE_DIR,null}  # null: the user's cache folder
+cache_dir: null  # null: $WSOD_CACHE_DIR, or else the user's cache folder
 
 data:
   train: null  # a folder or a list of folders
@@ -34,11 +34,12 @@ data:
   size: 352
   batch_size: 10
   min_epoch_images: 0  # a smaller set is passed over several times in an epoch
-  workers: 0  # loader processes. Images come ready from the cache, so a CPU run needs none
+  workers: null  # loader processes. null: up to four on CUDA, and none elsewhere
 
 network:
   fusion: random  # how Eq. 1 starts: random or identity. null: only the decoder sees depth
   freeze_backbone: false  # when frozen and without fusion, its maps are computed once and cached
+  compile: null  # torch.compile. null: in a long run on CUDA that trains the backbone
 
 csel:
   _target_: wsod_lightning.networks.csel.Csel
@@ -99,7 +100,7 @@ trainer:  # arguments of Lightning's Trainer. Add others with +
   devices: 1
   num_nodes: 1
   strategy: auto
-  precision: 32-true
+  precision: null  # null: mixed on CUDA, and 32-true elsewhere
   max_steps: -1
   limit_train_batches: null
   check_val_every_n_epoch: 1

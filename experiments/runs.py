@@ -12,7 +12,7 @@ from omegaconf import DictConfig
 from torch.utils.data import default_collate
 
 from wsod_lightning.__main__ import CONFIG_DIR
-from wsod_lightning.cache import default_cache_dir
+from wsod_lightning.cache import cache_folder
 from wsod_lightning.data.datamodule import as_floats, cached_maps
 from wsod_lightning.data.image_set import ImageSet
 from wsod_lightning.data.images import read_mask
@@ -41,7 +41,7 @@ def score(run_dir: Path, folder: Path) -> tuple[float, float]:
     """S and MAE of a run's frozen-backbone model, as its test would give them, but from cached features."""
     network: Any = load_model(run_dir / "model.safetensors")
     scored = ScoredSet.find(folder, network.uses_depth)
-    images = ImageSet(scored.samples, network.size, default_cache_dir())
+    images = ImageSet(scored.samples, network.size, cache_folder())
     images.features = cached_features(network.backbone, images, torch.device("cpu"))
     figures = []
     for index, mask in enumerate(map(read_mask, scored.masks)):

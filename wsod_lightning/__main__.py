@@ -1,5 +1,6 @@
 """The Hydra entry: `python -m wsod_lightning +experiment=NAME ...`, or `+sweep=NAME`, or `-m`."""
 
+import errno
 import os
 import signal
 import sys
@@ -30,6 +31,12 @@ def _user_errors() -> Iterator[None]:
         yield
     except (WsodError, HydraException, OmegaConfBaseException) as error:
         sys.exit(f"error: {error}")
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        sys.exit(f"error: {error}. Free some space on the disks of run_dir and cache_dir. The same command goes on.")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
 
 
 def _through_hydra(task: Callable[[DictConfig], None], arguments: Sequence[str]) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import os
 import shutil
 import zlib
 from collections.abc import Callable, Iterable, Sequence
@@ -21,8 +22,9 @@ from wsod_lightning.errors import WsodError
 CACHE_VERSION = 1  # raise it when a reader or the preprocessing changes what it returns
 
 
-def default_cache_dir() -> Path:
-    return platformdirs.user_cache_path("wsod_lightning")
+def cache_folder(chosen: str | None = None) -> Path:
+    chosen = chosen or os.environ.get("WSOD_CACHE_DIR")
+    return Path(str(chosen)).expanduser() if chosen else platformdirs.user_cache_path("wsod_lightning")
 
 
 def digest(value: Any) -> str:

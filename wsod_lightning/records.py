@@ -16,7 +16,7 @@ DIGEST_LENGTH = 12
 CIRCUMSTANCES = (
     *("run_dir", "cache_dir", "wandb.*", "data.workers", "pseudo_labels.workers"),
     *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy", "trainer.enable_*"),
-    "labeller.device",
+    *("labeller.device", "labeller.cache_dir", "network.compile"),
 )
 # These say where the data lies. A run knows its data by content.
 DATA_PATHS = (

@@ -4,3 +4,4 @@ clip_name: ViT-B-16-quickgelu
 pretrained: openai
 vocabulary: null  # a file with one name a line. null: the built-in one
 device: ${trainer.accelerator}
+cache_dir: ${cache_dir}

@@ -9,3 +9,5 @@ hydra:
     params:
       cmsalgan.streams: rgb,depth,both
       cmsalgan.attention: false,true
+      cmsalgan.adversarial: "false"  # as in the paper's table of streams
+      cmsalgan.edge: "false"

@@ -296,3 +296,10 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, data, monkeyp
 
     assert message.lower() in capsys.readouterr().err.lower()
     assert contents(tmp_path) == before
+
+
+def test_a_photo_that_cannot_be_shown_is_named_and_stops_nothing(tmp_path, data, capsys):
+    run = write_run(tmp_path / "run", [data])
+    (data / "depth" / "1.png").write_bytes(b"no picture")
+    assert main(["report", str(run), "--out", str(tmp_path / "out")]) == 0
+    assert "depth/1.png" in capsys.readouterr().err and (tmp_path / "out" / "report.html").exists()

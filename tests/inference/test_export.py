@@ -14,6 +14,9 @@ from wsod_lightning.cli import main
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.model_file import save_model
 from wsod_lightning.inference.onnx_runtime import OnnxRuntime
+from wsod_lightning.networks.backbones import SegformerBackbone
+from wsod_lightning.networks.pyramid import PyramidDecoder
+from wsod_lightning.networks.sod import SodNetwork
 
 
 def export(model, out, *options):
@@ -32,6 +35,17 @@ def test_an_export_gives_pytorchs_logits_for_any_batch(tmp_path):
     assert b"site-packages" not in out.read_bytes()
     with pytest.raises(WsodError, match="cannot use the device 'mps'"):
         Predictor.load(out, "mps")
+
+
+def test_the_papers_network_exports_with_its_depth_and_in_int8(tiny, tmp_path):
+    backbone = SegformerBackbone(str(tiny / "segformer"))
+    model, out = tmp_path / "model.safetensors", tmp_path / "model.onnx"
+    save_model(SodNetwork(backbone, PyramidDecoder(backbone.channels, 4), 64, True, "random"), model)
+    assert export(model, out, "--int8") == 0
+    photo, depth = scene()
+    np.testing.assert_allclose(
+        *(Predictor.load(path, "cpu")(photo, depth * np.uint8(255)) for path in (model, out)), atol=0.02
+    )
 
 
 def test_an_int8_export_describes_itself_and_runs_without_pytorch(tmp_path, rgbd_model):

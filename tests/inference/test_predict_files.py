@@ -122,11 +122,12 @@ def test_what_is_ambiguous_or_unsafe_changes_no_file(rgbd_model, capsys, argumen
     assert {name: Path(name).read_bytes() for name in files(".")} == before
 
 
-@pytest.mark.parametrize("part", ["GT", "depth"])
-def test_a_datasets_other_parts_are_never_written_over(rgb_model, capsys, part):
+@pytest.mark.parametrize("part", ["GT", "depth", "initial"])
+@pytest.mark.parametrize("source", ["set", "set/RGB", "set/RGB/a.jpg"])
+def test_a_datasets_other_parts_are_never_written_over(rgb_model, capsys, source, part):
     save(Path("set/RGB/a.jpg"), PHOTO)
     before = save(Path("set", part, "a.png"), MASK).read_bytes()
-    assert predict(rgb_model, "set", out=f"set/{part}") == 1
+    assert predict(rgb_model, source, out=f"set/{part}") == 1
     assert "among the inputs" in capsys.readouterr().err
     assert Path("set", part, "a.png").read_bytes() == before
 

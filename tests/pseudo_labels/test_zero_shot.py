@@ -37,11 +37,11 @@ def vocabulary(tmp_path):
 
 @pytest.fixture
 def photos(tmp_path):
-    """More than a batch, in PNG so that the reference sees the same pixels, and twice as wide as high."""
+    """In PNG so that the reference sees the same pixels, and twice as wide as high."""
     folder = tmp_path / "photos"
     folder.mkdir()
     rng = np.random.default_rng(0)
-    for index in range(zero_shot.BATCH_SIZE + 3):
+    for index in range(19):
         blocks = rng.integers(0, 256, (2, 2, 3), np.uint8)
         Image.fromarray(blocks.repeat(16, axis=0).repeat(32, axis=1)).save(folder / f"{index:02d}.png")
     return folder

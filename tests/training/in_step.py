@@ -9,3 +9,11 @@ class InStep(Callback):
         state = torch.cat([tensor.flatten().float() for tensor in module.state_dict().values()])
         first, second = module.all_gather(state)
         assert torch.equal(first, second)
+
+
+class SameLabels(Callback):
+    """Fails a distributed run whose processes hold different pseudo labels, or that left one of them empty."""
+
+    def on_train_end(self, trainer, module):
+        first, second = module.all_gather(trainer.datamodule.training.pseudo_labels)
+        assert torch.equal(first, second) and first.flatten(1).any(1).all()

@@ -121,6 +121,11 @@ def test_each_switch_removes_its_part(launch, scenes, streams, attention, advers
     assert Predictor.load(RUN / "model.safetensors").uses_depth == (streams != "rgb")
 
 
+def test_the_streams_take_as_many_steps_without_a_discriminator(launch):
+    launch(SMALL, "cmsalgan.adversarial=false", "cmsalgan.edge=false")
+    assert torch.load(RUN / "last.ckpt")["global_step"] == 2  # of four batches
+
+
 def test_an_interrupted_run_resumes_to_the_same_bits_in_either_stage(launch, scenes, edge_set, monkeypatch):
     # Three batches an epoch, so that the second epoch begins with the discriminator.
     settings = [SMALL, edge_set, "data.batch_size=2", "trainer.max_epochs=4", "cmsalgan.edge_epochs=2"]

@@ -9,6 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from tests.processes import assert_same_outcome
 from tests.training.conftest import WEAKLY_SUPERVISED
 from wsod_lightning import Predictor
 from wsod_lightning.data.folders import find_samples
@@ -24,12 +25,6 @@ RUN = Path("run")
 def assert_judged(results):
     last = results["pseudo_labels"][-1]
     assert 0 <= last["confidence_min"] < last["confidence_mean"] < last["confidence_max"] <= 1
-
-
-def assert_same_outcome(first, second):
-    torch.testing.assert_close(*(load_file(run / "model.safetensors") for run in (first, second)), atol=0, rtol=0)
-    labels = [{path.name: path.read_bytes() for path in (run / "pseudo_labels").iterdir()} for run in (first, second)]
-    assert labels[0] == labels[1]
 
 
 @pytest.mark.parametrize("experiment", WEAKLY_SUPERVISED)
@@ -152,9 +147,11 @@ def test_one_category_and_a_lone_last_image(launch, scenes, experiment):
     assert launch(experiment, "data.labels=one.csv", "data.limit=4", "crf=off")["training_images"] == 4
 
 
-def test_two_processes_share_the_work(command, scenes):
+@pytest.mark.parametrize("experiment", ["rgbd_fast", "rgbd"])
+def test_two_processes_share_the_work(command, scenes, experiment, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=":")
     data = [f"data.val={scenes / 'val'}", f"data.test={scenes / 'val'}", f"data.audit={scenes / 'audit'}"]
-    arguments = command("rgbd_fast", *data, "trainer.devices=2", "crf=off")
+    arguments = command(experiment, *data, "trainer.devices=2", "+trainer.callbacks=[{_target_:in_step.SameLabels}]")
     subprocess.run([sys.executable, "-m", "wsod_lightning", *arguments], check=True, timeout=600)
     results = json.loads((RUN / "results.json").read_text())
     logged = map(json.loads, (RUN / "metrics.jsonl").read_text().splitlines())

@@ -67,6 +67,7 @@ def test_bad_data_is_named_before_training(launch, data, monkeypatch, path, dama
         ("network.fusion=null", "Depth would reach neither"),
         ("data.train=[data/train,data/twin]", "several training folders"),
         ("data.limit=0", "data.limit"),
+        ("seed=[0,1]", "seed must be"),
         ("data.nonsense=1", "data.nonsense"),
         ("data.test=[data/test,data/../data/test]", "called test"),
         ("backbone.name=data/audit", "Cannot load the pretrained weights of data/audit"),
@@ -92,6 +93,28 @@ def test_labels_made_for_other_photos_are_not_reused(launch, data):
     shutil.copy("data/test/RGB/scene-2-0000.jpg", "data/train/RGB/scene-0-0001.jpg")
     with pytest.raises(SystemExit, match="training files"):
         launch(*settings)
+
+
+def test_a_run_that_never_trained_may_change_its_settings(launch, data):
+    settings = ["rgb_fast", "data.train=data/train/RGB", "crf=off"]
+    with pytest.raises(SystemExit, match="weights of data/audit"):
+        launch(*settings, "backbone.name=data/audit")
+    assert launch(*settings)["model_labelled"] == 6
+
+
+def test_a_strangers_metrics_are_left_alone(launch):
+    Path("run").mkdir()
+    Path("run/metrics.jsonl").write_text("mine")
+    with pytest.raises(SystemExit, match="no run.json"):
+        launch("rgb_small")
+    assert Path("run/metrics.jsonl").read_text() == "mine"
+
+
+def test_settings_that_would_be_ignored_are_refused(launch, data):
+    with pytest.raises(SystemExit, match="data.root"):
+        launch("demo", "data.root=data")
+    with pytest.raises(SystemExit, match="does not divide"):
+        launch("rgb_small", "data.val=data/val", "trainer.check_val_every_n_epoch=3")
 
 
 def test_a_run_dir_serves_one_run(launch, data):

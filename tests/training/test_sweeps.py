@@ -103,6 +103,7 @@ def test_a_sweep_of_the_users_own():
         ("+sweep=tau +experiment=rgbd", "CapS"),
         ("+sweep=tau data.root=sets", "experiment=rgbd"),
         ("-m +experiment=cmsalgan_small data.train=photos update=none,self", "update is a setting of a weakly"),
+        ("+sweep=crf +experiment=demo,rgb_fast", "crf=quick,off"),
         ("+sweep=tau,crf", "one sweep at a time"),
         ("+sweep=tau data.train=photos run_dir=photos/out", "inside its input"),
     ],
@@ -124,14 +125,13 @@ def test_what_cannot_work_is_refused_before_any_job(line, named):
 )
 def test_the_jobs_of_a_sweep_train_different_things(command, monkeypatch, name, experiment):
     """In this process, to save starting torch for each."""
-    demo = ["data.train=null", "data.scenes.train=6", "data.scenes.test=2", "crf=off", "trainer.max_epochs=1"]
+    demo = ["data.train=null", "data.scenes.train=6", "data.scenes.test=2", "crf=off"]
     outcomes = set()
     for job in plan_sweep(command(experiment, f"+sweep={name}", *(demo if experiment == "demo" else []))).jobs:
         monkeypatch.setattr(sys, "argv", ["wsod_lightning", *job.arguments])
         main()
-        results = json.loads((job.folder / "results.json").read_text())
         weights = sum(tensor.double().sum().item() for tensor in load_file(job.folder / "model.safetensors").values())
-        outcomes.add((weights, json.dumps(results["pseudo_labels"])))
+        outcomes.add(weights)
     assert len(outcomes) == JOBS[name]
 
 

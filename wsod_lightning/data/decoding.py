@@ -11,11 +11,9 @@ from tqdm import tqdm
 
 from wsod_lightning.data.depth import read_depth
 from wsod_lightning.data.folders import Sample
-from wsod_lightning.data.images import check_same_view, read_image, read_map, read_mask
+from wsod_lightning.data.images import FULL_SIZE_THREADS, check_same_view, read_image, read_map, read_mask
 from wsod_lightning.data.overlap import thumbnail
 from wsod_lightning.errors import WsodError
-
-_MAX_THREADS = 4  # each holds a photo at its full size
 
 
 @dataclass
@@ -30,7 +28,7 @@ class Decoded:
 
 def decode_all(samples: Sequence[Sample], masks: Sequence[Path | None]) -> list[Decoded]:
     """One result for each sample, in order. `masks` has each one's human mask, if there is one."""
-    with ThreadPoolExecutor(min(cv2.getNumberOfCPUs(), _MAX_THREADS)) as pool:
+    with ThreadPoolExecutor(min(cv2.getNumberOfCPUs(), FULL_SIZE_THREADS)) as pool:
         results = pool.map(_decode, samples, masks)
         return list(tqdm(results, "Checking files", len(samples), leave=False, unit="image", disable=None))
 

@@ -48,7 +48,7 @@ def pair_depth(names: Iterable[str], depth_folder: str | Path) -> dict[str, Path
 
 def group_depth(names: Collection[str], folder: Path) -> dict[str, list[Path]]:
     """Every depth file, under the name of the image that it is for."""
-    found = defaultdict(list)
+    found: dict[str, list[Path]] = defaultdict(list)
     for name, paths in group_files(folder, DEPTH_SUFFIXES).items():
         marked = name not in names and name.lower().endswith(_DEPTH_MARK)
         found[name[: -len(_DEPTH_MARK)] if marked else name] += paths

@@ -24,11 +24,11 @@ __all__ = [
     "require",
 ]
 
-_PHOTOS = {"rgb", "images", "train_images", "test_images", "duts-tr-image", "duts-te-image"}
+PHOTO_FOLDERS = {"rgb", "images", "train_images", "test_images", "duts-tr-image", "duts-te-image"}
 _DEPTH = {"depth", "depths", "train_depth", "test_depth"}
-_MASKS = {"gt", "masks", "train_masks", "test_masks", "duts-tr-mask", "duts-te-mask", "ground_truth_mask"}
+MASK_FOLDERS = {"gt", "masks", "train_masks", "test_masks", "duts-tr-mask", "duts-te-mask", "ground_truth_mask"}
 _INITIAL = {"initial", "fake_mask"}
-_NOT_PHOTOS = _DEPTH | _MASKS | _INITIAL
+_NOT_PHOTOS = _DEPTH | MASK_FOLDERS | _INITIAL
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,11 @@ class Sample:
     image: Path
     depth: Path | None = None
     initial: Path | None = None
+
+    @property
+    def file_name(self) -> str:
+        """For tables, where a spreadsheet would take a bare 0001 for a number."""
+        return self.name + self.image.suffix
 
 
 def find_samples(folder: str | Path, *, depth: bool) -> list[Sample]:
@@ -58,7 +63,7 @@ def find_samples(folder: str | Path, *, depth: bool) -> list[Sample]:
 def image_folder(folder: str | Path) -> Path:
     """A dataset's folder of photos, or `folder` itself if it is a plain folder of them."""
     folder = Path(folder)
-    photos = _child(folder, _PHOTOS)
+    photos = find_child(folder, PHOTO_FOLDERS)
     if photos is None:
         _refuse_parts_below(folder, _NOT_PHOTOS)
         return folder
@@ -72,15 +77,22 @@ def image_folder(folder: str | Path) -> Path:
 
 
 def depth_folder(folder: str | Path) -> Path | None:
-    return _child(Path(folder), _DEPTH)
+    return find_child(Path(folder), _DEPTH)
 
 
 def initial_folder(folder: str | Path) -> Path | None:
-    return _child(Path(folder), _INITIAL)
+    return find_child(Path(folder), _INITIAL)
 
 
 def mask_folder(folder: str | Path) -> Path | None:
-    return _child(Path(folder), _MASKS)
+    return find_child(Path(folder), MASK_FOLDERS)
+
+
+def parts_beside(paths: Collection[Path]) -> list[Path]:
+    """The depth, masks and initial labels of the datasets that `paths` are, or among whose photos they lie."""
+    above = {folder for path in map(Path.absolute, paths) for folder in (path, *path.parents)}
+    datasets = {folder.parent for folder in above if folder.name.lower() in PHOTO_FOLDERS}
+    return [part for folder in {*datasets, *filter(Path.is_dir, paths)} for part in _children(folder, _NOT_PHOTOS)]
 
 
 def find_masks(folder: str | Path) -> dict[str, Path]:
@@ -88,25 +100,25 @@ def find_masks(folder: str | Path) -> dict[str, Path]:
     folder = Path(folder)
     if masks := mask_folder(folder):
         return list_files(masks)
-    if _children(folder, _PHOTOS | _NOT_PHOTOS):
+    if _children(folder, PHOTO_FOLDERS | _NOT_PHOTOS):
         raise WsodError(f"{folder} is a dataset without masks. Put them in {folder / 'GT'}.")
-    _refuse_parts_below(folder, _PHOTOS | _NOT_PHOTOS)
+    _refuse_parts_below(folder, PHOTO_FOLDERS | _NOT_PHOTOS)
     return list_files(folder)
 
 
 def find_table(folder: str | Path) -> Path | None:
     folder = Path(folder)
-    if table := _child(folder, {"labels.csv"}):
+    if table := find_child(folder, {"labels.csv"}):
         return table
-    captions = _child(folder, {"caption"})
-    return _child(captions, {"caps.csv"}) if captions else None
+    captions = find_child(folder, {"caption"})
+    return find_child(captions, {"caps.csv"}) if captions else None
 
 
 def _children(folder: Path, names: Collection[str]) -> list[Path]:
     return [folder / entry.name for entry in entries(folder) if entry.name.lower() in names]
 
 
-def _child(folder: Path, names: Collection[str]) -> Path | None:
+def find_child(folder: Path, names: Collection[str]) -> Path | None:
     found = _children(folder, names)
     if len(found) > 1:
         raise WsodError(

@@ -12,7 +12,7 @@ from torch.utils.data import Dataset
 from wsod_lightning.cache import CachedArrays, digest, file_digest
 from wsod_lightning.data.depth import read_depth
 from wsod_lightning.data.folders import Sample
-from wsod_lightning.data.images import read_image
+from wsod_lightning.data.images import FULL_SIZE_THREADS, read_image
 from wsod_lightning.data.preprocess import network_input
 
 
@@ -32,7 +32,11 @@ def unpack(record: np.ndarray) -> list[Tensor]:
 
 
 def fill(
-    arrays: CachedArrays, compute: Callable[[list[int]], Iterable[np.ndarray]], title: str, on_gpu: bool = False
+    arrays: CachedArrays,
+    compute: Callable[[list[int]], Iterable[np.ndarray]],
+    title: str,
+    on_gpu: bool = False,
+    most_threads: int = 32,
 ) -> None:
     """Share the missing entries out among the run's processes and, on a CPU, among each one's cores."""
     start = distributed.get_rank() / distributed.get_world_size() if distributed.is_initialized() else 0
@@ -43,7 +47,7 @@ def fill(
     cores = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        arrays.fill(compute, title, threads=cores, start=start)
+        arrays.fill(compute, title, threads=min(cores, most_threads), start=start)
     finally:
         torch.set_num_threads(cores)
 
@@ -59,7 +63,7 @@ class ImageSet(Dataset[dict[str, Any]]):
             for key, sample in zip(self.photo_keys, samples, strict=True)
         ]
         self.inputs = CachedArrays.under(cache_dir, "inputs", size, keys)  # uint8 [3 or 4, size, size]
-        fill(self.inputs, self._read, "Reading images")
+        fill(self.inputs, self._read, "Reading images", most_threads=FULL_SIZE_THREADS)
         self.features: CachedArrays | None = None  # a frozen backbone's maps
 
     def __len__(self) -> int:

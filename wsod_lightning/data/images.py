@@ -14,6 +14,7 @@ from wsod_lightning.errors import WsodError
 ImageSource = str | Path | Image.Image | np.ndarray
 
 MAX_PIXELS = 80_000_000  # above a phone's 50 or 64 megapixels, below Pillow's own limit
+FULL_SIZE_THREADS = 4  # the most that read at once, since each holds a photo at its full size
 IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
@@ -189,7 +190,8 @@ def _eight_bit(pixels: np.ndarray, source: ImageSource) -> np.ndarray:
 def _is_black_and_white(pixels: np.ndarray) -> bool:
     """Of a row of pixels, [N] or [N, 3]."""
     black, white = (np.count_nonzero(found) / max(pixels.size, 1) for found in (pixels == 0, pixels == 255))
-    return min(black, white) > 0.001 and black + white > 0.95 and not (pixels.ndim == 2 and is_coloured(pixels[None]))
+    two_tone = bool(min(black, white) > 0.001 and black + white > 0.95)
+    return two_tone and not (pixels.ndim == 2 and is_coloured(pixels[None]))
 
 
 def _read_grey(path: str | Path) -> np.ndarray:

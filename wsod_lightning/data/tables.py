@@ -83,7 +83,9 @@ def write_labels(path: str | Path, rows: Iterable[Label]) -> None:
         writer.writerow(Label._fields)
         for row in rows:
             confidence = "" if row.confidence is None else f"{row.confidence:.4f}"
-            writer.writerow([_escape(row.image), _escape(row.category), confidence, _escape(row.source)])
+            writer.writerow(
+                [escape_formula(row.image), escape_formula(row.category), confidence, escape_formula(row.source)]
+            )
 
 
 def _rows(table: Path) -> Iterator[tuple[int, str, str, bool]]:
@@ -152,7 +154,7 @@ def _fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).lower().replace("\0", " ").split())
 
 
-def _escape(text: str) -> str:
+def escape_formula(text: str) -> str:
     return "'" + text if _FORMULA.match(text) else text
 
 

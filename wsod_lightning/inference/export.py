@@ -20,7 +20,7 @@ from wsod_lightning.inference.torch_runtime import TorchRuntime
 
 # The largest mean difference from PyTorch's maps that an export may show.
 FLOAT_TOLERANCE = 1e-4
-INT8_TOLERANCE = 0.05
+INT8_TOLERANCE = 0.02
 
 
 def export(model: Path, out: Path, *, int8: bool = False, allow: Collection[str] = ()) -> float:

@@ -1,12 +1,13 @@
 """What `wsod predict` is to read and write, settled in full before any of it is done."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from wsod_lightning.data.files import name_of
-from wsod_lightning.data.folders import depth_folder, image_folder, list_files, mask_folder, pair_depth
+from wsod_lightning.data.folders import depth_folder, image_folder, list_files, pair_depth, parts_beside
 from wsod_lightning.errors import WsodError
 
 
@@ -23,12 +24,12 @@ def plan(sources: Sequence[Path], out: Path, depth: Path | None, uses_depth: boo
     images: dict[str, Path] = {}
     depths: dict[str, Path] = {}
     folders: list[Path] = []  # those read in full, and the other parts of their datasets
+    unpaired: dict[Path, list[str]] = defaultdict(list)  # by depth folder, so that each is listed once
     for source in sources:
         if not source.exists():
             raise WsodError(f"There is no image or folder at {source}. Check the path.")
         if source.is_dir():
-            photos = image_folder(source)
-            folders += filter(None, [photos, depth_folder(source), mask_folder(source)])
+            folders.append(photos := image_folder(source))
             found = list_files(photos)
         else:
             found = {name_of(Path(source.name)): source}
@@ -43,13 +44,15 @@ def plan(sources: Sequence[Path], out: Path, depth: Path | None, uses_depth: boo
         if maps is None:
             raise WsodError(f"This is an RGB-D model, and {source} comes without depth. Give it with --depth.")
         if not maps.is_file():
-            folders.append(maps)
-            depths |= pair_depth(found, maps)
+            unpaired[maps] += found
         elif len(images) == 1:
             depths = dict.fromkeys(images, maps)
         else:
             raise WsodError(f"{maps} is one depth map, and there are several images. Give --depth a folder.")
 
+    for maps, names in unpaired.items():
+        depths |= pair_depth(names, maps)
+    folders += [*unpaired, *parts_beside(sources)]
     jobs = [Job(image, depths.get(name), out / f"{name}.png") for name, image in images.items()]
     _keep_apart(jobs, folders, out)
     return jobs
@@ -64,7 +67,10 @@ def _keep_apart(jobs: Sequence[Job], folders: Sequence[Path], out: Path) -> None
     for folder in {job.output.parent for job in jobs}:
         real = Path(os.path.realpath(folder))
         if _identities(real) & beside or _identities(real, *real.parents) & trees:
-            raise WsodError(f"Writing to {folder} would put outputs among the inputs. Choose an --out apart from them.")
+            raise WsodError(
+                f"Writing to {folder} would put outputs among the inputs, or among their dataset's masks or depth. "
+                "Choose another --out."
+            )
     for job in jobs:
         if _identities(job.output) & files:
             raise WsodError(f"{job.output} is one of the inputs, by way of a link. Choose an --out other than {out}.")

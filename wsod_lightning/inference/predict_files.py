@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from wsod_lightning.data.images import read_image, write_map
+from wsod_lightning.data.images import FULL_SIZE_THREADS, read_image, write_map
 from wsod_lightning.data.preprocess import to_uint8
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference import styles
@@ -19,8 +19,6 @@ from wsod_lightning.inference.predictor import Predictor
 
 Style = Literal["soft", "binary", "cutout", "overlay"]
 Refiner = Callable[[np.ndarray, np.ndarray], np.ndarray]
-
-_MAX_THREADS = 4  # each holds a photo at its full size
 
 
 def predict_files(
@@ -40,7 +38,7 @@ def predict_files(
     problems = []
     writes: list[Future[None]] = []
     with (
-        ThreadPoolExecutor(min(cv2.getNumberOfCPUs(), _MAX_THREADS)) as pool,
+        ThreadPoolExecutor(min(cv2.getNumberOfCPUs(), FULL_SIZE_THREADS)) as pool,
         tqdm(total=len(jobs), desc="Predicting", unit="image", leave=False, disable=None) as progress,
     ):
 

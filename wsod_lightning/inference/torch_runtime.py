@@ -12,17 +12,21 @@ from wsod_lightning.inference.model_file import load_model
 
 
 class TorchRuntime:
-    batch_size = 8
-
     def __init__(self, path: Path, device: str = "auto", allow: Collection[str] = ()) -> None:
         self.device = _pick_device(device)
         self.network = load_model(path, allow).to(self.device)
+        on_cuda = self.device.type == "cuda"
+        self.batch_size = 32 if on_cuda else 8
+        self.mixed_precision = on_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+        if on_cuda:
+            self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.size = cast(int, self.network.size)
         self.uses_depth = cast(bool, self.network.uses_depth)
 
     @torch.inference_mode()
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return self.network(torch.from_numpy(inputs).to(self.device))[:, 0].float().cpu().numpy()
+        with torch.autocast("cuda", torch.bfloat16, enabled=self.mixed_precision):
+            return self.network(torch.from_numpy(inputs).to(self.device))[:, 0].float().cpu().numpy()
 
 
 def _pick_device(name: str) -> torch.device:

@@ -1,7 +1,7 @@
 """The loop that closes the system: new pseudo labels every τ epochs, written back into the DataModule."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, nullcontext
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from wsod_lightning.data.preprocess import to_uint8
 from wsod_lightning.pseudo_labels.evidence import Evidence, Witnesses
 from wsod_lightning.pseudo_labels.history import LabelHistory
 from wsod_lightning.pseudo_labels.initial import InitialLabels
-from wsod_lightning.pseudo_labels.refiner_pool import Refiner, refine_all
+from wsod_lightning.pseudo_labels.refiner_pool import Refiner, default_workers, refine_all
 from wsod_lightning.pseudo_labels.rules import UpdateRule
 
 RoundReport = Callable[[dict[str, float], Image.Image], None]
@@ -76,8 +76,9 @@ class PseudoLabelRefresh(Callback):
     ) -> Iterator[np.ndarray]:
         """Yield the rule's labels, and note in `weights` whether each was judged, and how."""
         share, precision = self._share(trainer), trainer.precision_plugin.forward_context
-        for start in range(0, len(share), self.data.batch_size):
-            indices = list(share[start : start + self.data.batch_size])
+        batch_size = self.data.batch_size * (4 if witnesses.device.type == "cuda" else 1)  # no gradients to hold
+        for start in range(0, len(share), batch_size):
+            indices = list(share[start : start + batch_size])
             with precision():
                 proposal = rule(Evidence(witnesses, indices))
             if proposal.confidence is not None:
@@ -86,18 +87,24 @@ class PseudoLabelRefresh(Callback):
 
     def _write_back(self, trainer: Trainer, maps: Iterable[np.ndarray]) -> None:
         images, share = self.data.training, self._share(trainer)
-        if self.refiner is not None:
-            photos = (np.ascontiguousarray(images.inputs[index][:3].transpose(1, 2, 0)) for index in share)
-            maps = refine_all(self.refiner, zip(photos, maps, strict=True), self.workers)
         title = f"Pseudo labels, round {len(self.history.rounds)}"
-        progress = tqdm(maps, title, len(share), unit="image", disable=not trainer.is_global_zero)
-        for index, label in zip(share, progress, strict=True):
-            self.data.set_pseudo_labels(index, torch.tensor(label))
+        with closing(self._refined(trainer, maps)) as labels:  # so that the workers end at once on any error
+            progress = tqdm(labels, title, len(share), unit="image", disable=not trainer.is_global_zero)
+            for index, label in zip(share, progress, strict=True):
+                self.data.set_pseudo_labels(index, torch.tensor(label))
         if trainer.world_size > 1:
             own = torch.zeros(len(images), 1, 1, dtype=torch.uint8)
             own[list(share)] = 1
             for block in (slice(start, start + BLOCK) for start in range(0, len(images), BLOCK)):
                 self.data.set_pseudo_labels(block, self._joined(trainer, images.pseudo_labels[block] * own[block]))
+
+    def _refined(self, trainer: Trainer, maps: Iterable[np.ndarray]) -> Generator[np.ndarray, None, None]:
+        if self.refiner is not None:
+            inputs = self.data.training.inputs
+            photos = (np.ascontiguousarray(inputs[index][:3].transpose(1, 2, 0)) for index in self._share(trainer))
+            workers = self.workers or default_workers(trainer.num_devices)
+            maps = refine_all(self.refiner, zip(photos, maps, strict=True), workers)
+        yield from maps
 
     def _record(self, witnesses: Witnesses, epoch: int, confidence: Tensor | None) -> None:
         self.report(self.history.record(witnesses, epoch, confidence), self.history.panel())

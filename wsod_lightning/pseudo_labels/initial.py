@@ -1,5 +1,6 @@
 """Where the first pseudo labels come from."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
@@ -14,6 +15,8 @@ from wsod_lightning.data.images import read_map
 from wsod_lightning.data.preprocess import resize, to_uint8
 from wsod_lightning.pseudo_labels.discovery import Discovery
 from wsod_lightning.pseudo_labels.handcrafted import handcrafted_saliency
+
+log = logging.getLogger(__name__)
 
 
 class InitialLabels(Protocol):
@@ -44,5 +47,11 @@ class SelfSupervised:
     def __call__(self, images: TrainingSet, indices: range, device: torch.device) -> Iterator[np.ndarray]:
         size = images.size, images.size
         found = self.discovery(images, device)
+        unseen = [index for index in range(len(images)) if not found[index][1].any()]
+        if unseen and self.discovery.use_category:
+            log.info(
+                f"CLIP sees the category nowhere in {len(unseen)} of {len(images)} images, such as "
+                f"{images.samples[unseen[0]].name} ({images.category_name(unseen[0])}). There it chooses nothing."
+            )
         # Soft at the outline, where the CRF is to decide.
         return (to_uint8(expit(6 * (resize(found[index][0], size) - 0.5))) for index in indices)

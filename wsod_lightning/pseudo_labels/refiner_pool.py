@@ -18,11 +18,13 @@ from wsod_lightning.errors import WsodError
 Refiner = Callable[[np.ndarray, np.ndarray], np.ndarray]  # a photo [H, W, 3] and a map [H, W] to a map, all uint8
 
 
-def refine_all(
-    refiner: Refiner, pairs: Iterable[tuple[np.ndarray, np.ndarray]], workers: int | None = None
-) -> Iterator[np.ndarray]:
+def default_workers(pools: int = 1) -> int:
+    """A core each, shared among the machine's pools. OpenCV's count heeds affinity and container limits."""
+    return max(1, min(32, cv2.getNumberOfCPUs() // pools))
+
+
+def refine_all(refiner: Refiner, pairs: Iterable[tuple[np.ndarray, np.ndarray]], workers: int) -> Iterator[np.ndarray]:
     """Refine (photo, map) pairs, in order. The workers take one block of them while the next is being made."""
-    workers = workers or min(32, cv2.getNumberOfCPUs())  # OpenCV's count heeds affinity and container limits
     pairs = iter(pairs)
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
     try:

@@ -7,19 +7,20 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from wsod_lightning.atomic import replacing
+from wsod_lightning.cache import CachedArrays, cache_folder, file_digest
 from wsod_lightning.data.folders import Sample, find_samples
-from wsod_lightning.data.images import read_image
+from wsod_lightning.data.image_set import fill
+from wsod_lightning.data.images import FULL_SIZE_THREADS, read_image
 from wsod_lightning.data.preprocess import network_input
 from wsod_lightning.data.tables import Label, write_labels
 from wsod_lightning.errors import WsodError
 from wsod_lightning.networks.clip import image_features, load_clip, text_features
+from wsod_lightning.networks.weights import weights_digest
 
 BUILT_IN_VOCABULARY = Path(__file__).with_name("vocabulary.txt")
 PROMPT = "a photo of a {}."
-BATCH_SIZE = 16
 
 
 @dataclass
@@ -30,6 +31,7 @@ class ZeroShotLabeller:
     pretrained: str | None = "openai"
     vocabulary: str | None = None  # a file of names; None is the built-in one
     device: str = "auto"  # "cpu" keeps it off a GPU
+    cache_dir: str | None = None
 
     def __call__(self, samples: Sequence[Sample]) -> list[Label]:
         names = read_vocabulary(None if self.vocabulary is None else Path(self.vocabulary))
@@ -41,18 +43,18 @@ class ZeroShotLabeller:
         size = int(np.max(clip.visual.image_size))  # a number for a ResNet, a pair for a ViT
         source = f"model-labelled (CLIP {self.clip_name}, {self.pretrained or 'random weights'})"
 
-        labels = []
-        with tqdm(total=len(samples), desc="Labelling", unit="image", disable=None) as progress:
-            for start in range(0, len(samples), BATCH_SIZE):
-                batch = samples[start : start + BATCH_SIZE]
-                # Stretched, since CLIP's usual centre crop can cut the object out.
-                pixels = np.stack([network_input(read_image(sample.image), None, size) for sample in batch])
-                photos = image_features(clip, torch.from_numpy(pixels).to(device) / 255)
-                confidences, choices = (clip.logit_scale.exp() * photos @ prompts.T).softmax(dim=1).max(dim=1)
-                for sample, choice, confidence in zip(batch, choices.tolist(), confidences.tolist(), strict=True):
-                    labels.append(Label(sample.name, names[choice], confidence, source))
-                progress.update(len(batch))
-        return labels
+        def encode(indices: list[int]) -> np.ndarray:
+            # Stretched, since CLIP's usual centre crop can cut the object out.
+            pixels = np.stack([network_input(read_image(samples[index].image), None, size) for index in indices])
+            return image_features(clip, torch.from_numpy(pixels).to(device) / 255).cpu().numpy()
+
+        keys = [file_digest(sample.image) for sample in samples]
+        features = CachedArrays.under(cache_folder(self.cache_dir), "photos", [size, weights_digest(clip.visual)], keys)
+        fill(features, encode, "Labelling", on_gpu=device.type != "cpu", most_threads=FULL_SIZE_THREADS)
+        photos = torch.from_numpy(np.stack([np.array(features[index]) for index in range(len(samples))])).to(device)
+        confidences, choices = (clip.logit_scale.exp() * photos @ prompts.T).softmax(dim=1).max(dim=1)
+        answers = zip(samples, choices.tolist(), confidences.tolist(), strict=True)
+        return [Label(sample.name, names[choice], confidence, source) for sample, choice, confidence in answers]
 
 
 def label_folder(images: Path, out: Path, vocabulary: Path | None = None) -> list[Label]:
@@ -62,7 +64,9 @@ def label_folder(images: Path, out: Path, vocabulary: Path | None = None) -> lis
     with replacing(out) as draft:
         draft.touch()  # a folder that cannot be written fails now, not after the work
         labels = ZeroShotLabeller(vocabulary=None if vocabulary is None else str(vocabulary))(samples)
-        write_labels(draft, labels)
+        write_labels(
+            draft, [label._replace(image=sample.file_name) for sample, label in zip(samples, labels, strict=True)]
+        )
         _refuse_existing(out)  # it may have appeared in the meantime
     return labels
 

@@ -71,6 +71,8 @@ def _plan(words: list[str], flags: list[str], compose: _Compose, parser: Overrid
     overrides = parser.parse_overrides([*grid, *whole.hydra.overrides.task])
     varied = {item.key_or_group for item in overrides if item.is_sweep_override()}
     name = whole.hydra.runtime.choices.get("sweep") or "_".join(sorted(varied - {"seed"})) or "seeds"
+    if name == "crf" and "experiment" in varied and not _named(words, "crf"):
+        raise WsodError("With several experiments, name the CRFs to compare, as in crf=quick,off.")
     folder = _root(whole)
     group = whole.wandb.group or f"{name}_{digest([str(folder.resolve()), whole.name, str(whole.data.train)])[:8]}"
 

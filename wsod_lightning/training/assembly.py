@@ -1,7 +1,7 @@
 """From settings to parts. This is the only place where the two meet."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +25,10 @@ from wsod_lightning.networks.cmsalgan.stream import DilatedEncoder
 from wsod_lightning.networks.sod import SodNetwork
 from wsod_lightning.pseudo_labels.callback import PseudoLabelRefresh
 from wsod_lightning.pseudo_labels.history import LabelHistory
-from wsod_lightning.training.callbacks import CheckpointFile, FeatureCaching
+from wsod_lightning.training.callbacks import FeatureCaching
+from wsod_lightning.training.checkpoint import CheckpointFile
 from wsod_lightning.training.cmsalgan_module import CmSalGan
+from wsod_lightning.training.hardware import FastKernels, default_precision, default_workers
 from wsod_lightning.training.methods import edge_epochs
 from wsod_lightning.training.module import Optimisation, SaliencyModule, WeaklySupervised
 from wsod_lightning.training.outputs import write_pseudo_labels
@@ -50,7 +52,7 @@ class Parts:
 
     module: SaliencyModule
     data: ImageData
-    callbacks: list[Callback] = field(default_factory=list)
+    callbacks: list[Callback]
     finish: Callable[[], list[dict[str, float]]] = list  # writes its pseudo labels, and returns their rounds' figures
 
 
@@ -93,7 +95,9 @@ def _weakly_supervised(cfg: DictConfig, sources: Sources, place: Workplace) -> P
         write_pseudo_labels(images, place.run_dir.pseudo_labels)
         return history.rounds
 
-    return Parts(module, data, [FeatureCaching(data, place.stopwatch), refresh], finish)
+    return Parts(
+        module, data, [FastKernels(cfg.network.compile), FeatureCaching(data, place.stopwatch), refresh], finish
+    )
 
 
 def _cmsalgan(cfg: DictConfig, sources: Sources, place: Workplace) -> Parts:
@@ -104,11 +108,13 @@ def _cmsalgan(cfg: DictConfig, sources: Sources, place: Workplace) -> Parts:
         RandomCrop(cfg.data.size),
         **_loading(cfg, sources, place.cache_dir),
     )
-    return Parts(build_cmsalgan(cfg), data)
+    return Parts(build_cmsalgan(cfg), data, [FastKernels(compile_network=False)])
 
 
 def _loading(cfg: DictConfig, sources: Sources, cache_dir: Path) -> dict[str, Any]:
     loading = {key: cfg.data[key] for key in ("batch_size", "workers", "min_epoch_images")} | {"seed": cfg.seed}
+    if loading["workers"] is None:
+        loading["workers"] = default_workers(cfg.trainer.accelerator)
     if scored := sources.validation:
         loading |= {"validation": ImageSet(scored.samples, cfg.data.size, cache_dir), "validation_masks": scored.masks}
     return loading
@@ -148,6 +154,9 @@ def build_cmsalgan(cfg: DictConfig) -> CmSalGan:
 
 def build_trainer(settings: DictConfig, loggers: list[Logger]) -> Trainer:
     arguments = build(settings)
+    if arguments["precision"] is None:
+        arguments["precision"] = default_precision(arguments["accelerator"])
+    arguments.setdefault("benchmark", not arguments.get("deterministic"))  # all inputs have one size
     callbacks = arguments.pop("callbacks", [])
     if arguments.get("enable_progress_bar", True):
         callbacks.append(TQDMProgressBar())

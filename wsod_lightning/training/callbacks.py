@@ -1,22 +1,19 @@
-"""What a run does around training: caching features, watching the loss, and saving."""
+"""What a run does around training: caching features, watching the loss, and keeping the model."""
 
 import logging
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning import Callback, Trainer
-from lightning.pytorch.plugins import TorchCheckpointIO
 
-from wsod_lightning.atomic import replacing
 from wsod_lightning.data.datamodule import SaliencyData
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.model_file import save_model
 from wsod_lightning.pseudo_labels.features import cached_features
 from wsod_lightning.training.stopwatch import Stopwatch
-
-CHECKPOINT_VERSION = 1
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +30,29 @@ class FeatureCaching(Callback):
 
 
 class FiniteLoss(Callback):
+    """Looks only now and then, as each look waits for the GPU, but always before an epoch's weights are used."""
+
+    def __init__(self, every: int = 20) -> None:
+        self.every = every
+        self.total: Any = 0
+
     def on_before_backward(self, trainer: Trainer, pl_module: Any, loss: torch.Tensor) -> None:
-        if not loss.isfinite():
+        self.total = self.total + loss.detach()
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        last = batch_idx + 1 == trainer.num_training_batches or trainer.global_step == trainer.max_steps
+        if last or batch_idx % self.every == 0:
+            self._require_finite("loss", [self.total], trainer)
+            self.total = 0
+        if last:
+            self._require_finite("weights", pl_module.state_dict().values(), trainer)
+
+    @staticmethod
+    def _require_finite(what: str, tensors: Iterable[torch.Tensor], trainer: Trainer) -> None:
+        if not torch.stack([tensor.sum().isfinite() for tensor in tensors]).all():
             raise WsodError(
-                f"The loss became {loss.item()} in epoch {trainer.current_epoch}. "
-                "Lower optimizer.lr, or train with trainer.precision=32."
+                f"The {what} became infinite or NaN in epoch {trainer.current_epoch}. Go on from the epoch before with "
+                "trainer.precision=32, or lower optimizer.lr in another run_dir."
             )
 
 
@@ -72,41 +87,3 @@ class ModelKeeper(Callback):
         self.epoch = epoch
         if trainer.is_global_zero:
             save_model(module.sod, self.path)
-
-
-class EpochCheckpoint(Callback):
-    """Comes last among the callbacks, so that an epoch and its refresh are saved together or not at all."""
-
-    def __init__(self, path: Path, stopwatch: Stopwatch) -> None:
-        self.path, self.stopwatch = path, stopwatch
-
-    def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
-        if (epochs := checkpoint["epoch"] + 1) > (trainer.max_epochs or 0):
-            raise WsodError(f"{self.path} has trained {epochs} epochs already. For fewer, choose another run_dir.")
-
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        with self.stopwatch("checkpoints"):
-            trainer.save_checkpoint(self.path, weights_only=False)
-
-    def state_dict(self) -> dict[str, Any]:
-        return self.stopwatch.seconds()
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.stopwatch.add(state_dict)
-
-
-class CheckpointFile(TorchCheckpointIO):
-    """Atomic on any file system, versioned, and never unpickled."""
-
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        with replacing(Path(path)) as draft, draft.open("wb") as file:
-            torch.save(checkpoint | {"format_version": CHECKPOINT_VERSION}, file)
-
-    def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        try:
-            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-        except Exception as error:  # what torch raises depends on where the damage is
-            raise WsodError(f"{path} is damaged, or is no checkpoint. Delete it to train from the start.") from error
-        if (version := checkpoint.get("format_version")) != CHECKPOINT_VERSION:
-            raise WsodError(f"{path} has the unknown format version {version}. Upgrade wsod_lightning to resume it.")
-        return checkpoint

@@ -24,8 +24,12 @@ def find_categories(sources: Sources, labeller: DictConfig | None, table: Path) 
 
         own_names = [replace(sample, name=sources.own_name(sample)) for sample in unlabelled]
         made = zip(unlabelled, name_samples(own_names, build(labeller)), strict=True)
-        labels = [label._replace(image=sample.name) for sample, label in made]
-        labels += [Label(name, category, None, "table") for name, category in sources.categories.items()]
+        labels = [label._replace(image=sample.file_name) for sample, label in made]
+        labels += [
+            Label(sample.file_name, sources.categories[sample.name], None, "table")
+            for sample in sources.training
+            if sample.name in sources.categories
+        ]
         write_labels(table, labels)
         for source, count in Counter(label.source for label in labels).items():
             log.info(f"Categories of {count} images: {source}.")

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 class CmSalGan(SaliencyModule):
     """In the last `edge_epochs` the streams are frozen. Before them the edge module is.
 
-    The stage follows from the epoch, and whose turn it is from the step, so a checkpoint needs to hold neither.
+    The stage follows from the epoch, and whose turn it is from the batch, so a checkpoint needs to hold neither.
     """
 
     sod: Generator
@@ -86,10 +86,11 @@ class CmSalGan(SaliencyModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> None:
         if not self.in_edge_stage:
-            if self.discriminator is not None and self.global_step % 2:
-                self._step("discriminator", self._discriminator_losses, batch, batch_idx)
-            else:
+            # Without a discriminator its turns pass, so that every variant of the generator takes as many steps.
+            if (self.current_epoch * self.trainer.num_training_batches + batch_idx) % 2 == 0:
                 self._step("generator", self._generator_losses, batch, batch_idx)
+            elif self.discriminator is not None:
+                self._step("discriminator", self._discriminator_losses, batch, batch_idx)
             return
         if self.trainer.datamodule.edges is not None:
             self._step("edges", self._edge_set_losses, self.trainer.datamodule.edge_batch(self.device), batch_idx)

@@ -12,7 +12,8 @@ from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.model_file import classes_in
 from wsod_lightning.inference.predictor import Predictor
 from wsod_lightning.training.assembly import Workplace, assemble, build_trainer
-from wsod_lightning.training.callbacks import EpochCheckpoint, FiniteLoss, ModelKeeper
+from wsod_lightning.training.callbacks import FiniteLoss, ModelKeeper
+from wsod_lightning.training.checkpoint import EpochCheckpoint
 from wsod_lightning.training.outputs import score_test_set
 from wsod_lightning.training.sources import Sources
 

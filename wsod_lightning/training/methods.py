@@ -24,7 +24,13 @@ class Method(ABC):
 
     def __init__(self, cfg: DictConfig) -> None:
         self.cfg = cfg
-        _require_whole(cfg, {"data.batch_size": 1, "data.size": 32, "trainer.max_epochs": 0})
+        _require_whole(cfg, {"data.batch_size": 1, "data.size": 32, "trainer.max_epochs": 0, "seed": 0})
+        every = cfg.trainer.check_val_every_n_epoch
+        if cfg.data.val and isinstance(every, int) and every > 0 and cfg.trainer.max_epochs % every:
+            raise WsodError(
+                f"trainer.check_val_every_n_epoch={every} does not divide trainer.max_epochs={cfg.trainer.max_epochs}, "
+                "so the last epochs could never be the saved model. Change one of them."
+            )
 
     @staticmethod
     def of(cfg: DictConfig) -> "Method":
@@ -74,6 +80,8 @@ class WeakSupervision(Method):
             raise WsodError(f"pseudo_labels.temperature must be a number above zero, not {temperature}.")
 
     def find_sources(self, folders: Folders) -> Sources:
+        if self.cfg.get("update") and self.cfg.trainer.max_epochs <= (tau := self.cfg.pseudo_labels.tau):
+            log.warning(f"No epoch will train on updated labels: that needs trainer.max_epochs above tau, {tau}.")
         return Sources.find(folders, self.cfg.data.depth, self.cfg.data.limit, need_table=not self.cfg.get("labeller"))
 
     def settle_categories(self, sources: Sources, run_dir: RunDir) -> Sources:

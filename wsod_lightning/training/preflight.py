@@ -3,15 +3,14 @@
 import logging
 from collections.abc import Iterable
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 
-from wsod_lightning.cache import digest, file_digest
 from wsod_lightning.data.decoding import Decoded, decode_all
 from wsod_lightning.data.folders import Sample
 from wsod_lightning.data.overlap import find_copies
 from wsod_lightning.errors import WsodError
+from wsod_lightning.records import files_digest
 from wsod_lightning.training.sources import Sources
 
 log = logging.getLogger(__name__)
@@ -41,23 +40,19 @@ def data_identity(sources: Sources) -> dict[str, str]:
     """What the run learns from, by content."""
     identity = {
         "training files": _content(sources.training),
-        "audit masks": _files(sources.audit.values()),
+        "audit masks": files_digest(sources.audit.values()),
     }
     if sources.masks:
-        identity["training masks"] = _files(sources.masks)
+        identity["training masks"] = files_digest(sources.masks)
     for name, part in {"validation files": sources.validation, "edge files": sources.edges}.items():
         if part:
-            identity[name] = _content(part.samples) + _files(part.masks)
+            identity[name] = _content(part.samples) + files_digest(part.masks)
     return identity
 
 
 def test_identity(sources: Sources) -> dict[str, str]:
-    return {name: _content(part.samples) + _files(part.masks) for name, part in sources.tests.items()}
+    return {name: _content(part.samples) + files_digest(part.masks) for name, part in sources.tests.items()}
 
 
 def _content(samples: Iterable[Sample]) -> str:
-    return _files(path for sample in samples for path in (sample.image, sample.depth, sample.initial) if path)
-
-
-def _files(paths: Iterable[Path]) -> str:
-    return digest([file_digest(path) for path in paths])[:12]
+    return files_digest(path for sample in samples for path in (sample.image, sample.depth, sample.initial) if path)

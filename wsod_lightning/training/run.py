@@ -9,7 +9,7 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
-from wsod_lightning.cache import CACHE_VERSION, default_cache_dir
+from wsod_lightning.cache import CACHE_VERSION, cache_folder
 from wsod_lightning.data.demo import draw_scenes
 from wsod_lightning.training import preflight
 from wsod_lightning.training.categories import count_model_labelled
@@ -31,7 +31,7 @@ def run(cfg: DictConfig, choices: Mapping[str, str] | None = None) -> None:
     method.refuse_foreign(HydraConfig.get().overrides.task if HydraConfig.initialized() else [])
     config, choices = method.without_foreign(config), method.without_foreign(choices or {})
     run_dir = RunDir(run_folder(config))
-    cache_dir = Path(str(cfg.cache_dir)).expanduser() if cfg.cache_dir else default_cache_dir()
+    cache_dir = cache_folder(cfg.cache_dir)
     folders = Folders.from_settings(cfg.data)
     folders.refuse_as_output(run_dir.path, run_dir.pseudo_labels, run_dir.predictions, cache_dir)
     if cfg.data.scenes and not folders.train:

@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from wsod_lightning.atomic import replacing
+from wsod_lightning.atomic import remove_drafts, replacing
 from wsod_lightning.cache import digest
 from wsod_lightning.errors import WsodError
 from wsod_lightning.records import RECORD_VERSION, read_record
@@ -43,13 +43,25 @@ class RunDir:
         self.pseudo_labels = self.path / "pseudo_labels"
         self.predictions = self.path / "predictions"
         self.panels = self.path / "panels"
-        self.scenes = self.path / "scenes"
 
     def panel(self, round_number: int) -> Path:
         return self.panels / f"round_{round_number:02}.png"
 
     def run_id(self) -> str:
         return read_record(self.record)["id"] if is_first_process() else "unused"
+
+    def logged_lines(self) -> list[bytes]:
+        """Those of metrics.jsonl. A last line that a full disk cut short is removed."""
+        *lines, cut = (self.metrics.read_bytes() if self.metrics.exists() else b"").split(b"\n")
+        if cut:
+            os.truncate(self.metrics, self.metrics.stat().st_size - len(cut))
+        return lines
+
+    def delivered_steps(self) -> int:
+        return read_record(self.record).get("delivered_steps", 0)
+
+    def note_delivered_steps(self, steps: int) -> None:
+        write_record(self.record, read_record(self.record) | {"delivered_steps": steps})
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -63,6 +75,8 @@ class RunDir:
         except OSError as error:
             raise WsodError(f"Cannot write in {self.path}: {error.strerror}. Choose another run_dir.") from error
         with lock:
+            for folder in self.path, self.panels, self.pseudo_labels, self.predictions:
+                remove_drafts(folder, nested=folder != self.path)
             yield
 
     def finished(self, extent: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -74,14 +88,16 @@ class RunDir:
 
     def claim(self, identity: Mapping[str, Any]) -> None:
         """Note whose folder this is. Refuse it if it holds another run's training, or labels made for other photos."""
-        if self._trained() and not self.record.exists():
+        if not self.record.exists() and (self._trained() or self.metrics.exists()):
             raise WsodError(f"{self.path} holds the files of a run, but no run.json. Choose another run_dir.")
-        if self._trained() or (self.labels.exists() and self.record.exists()):
-            before = read_record(self.record)["identity"]
-            if changed := [key for key in sorted({*before, *identity}) if before.get(key) != identity.get(key)]:
-                differences = "\n".join(f"  {key}: was {before.get(key)}, now {identity.get(key)}" for key in changed)
-                raise WsodError(f"{self.path} holds another run:\n{differences}\nChoose another run_dir.")
-        elif is_first_process():
+        before = read_record(self.record)["identity"] if self.record.exists() else {}
+        binding = {*before, *identity}
+        if not self._trained():
+            binding = before.keys() & {"training files"} if self.labels.exists() else set()
+        if changed := [key for key in sorted(binding) if before.get(key) != identity.get(key)]:
+            differences = "\n".join(f"  {key}: was {before.get(key)}, now {identity.get(key)}" for key in changed)
+            raise WsodError(f"{self.path} holds another run:\n{differences}\nChoose another run_dir.")
+        if is_first_process() and not self._trained() and before != identity:  # a rerun of the first epoch keeps its id
             self.metrics.unlink(missing_ok=True)
             write_record(self.record, {"id": uuid.uuid4().hex[:12], "identity": identity})
 

@@ -30,6 +30,8 @@ class Folders:
     @classmethod
     def from_settings(cls, data: DictConfig) -> "Folders":
         lists = {role: _paths(data[role]) for role in ("train", "val", "test")}
+        if data.root is not None and not data.splits:
+            raise WsodError("data.root holds a paper's datasets, and this experiment names none. Use data.train=DIR.")
         if data.splits and (data.root is not None or not lists["train"]):
             root = Path(str(data.root or "datasets")).expanduser()
             wanted = {role: [root / name for name in data.splits.get(role, [])] for role in lists}

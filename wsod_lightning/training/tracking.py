@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import wandb
@@ -13,7 +13,7 @@ from PIL import Image
 
 from wsod_lightning.atomic import replacing
 from wsod_lightning.training.dashboard import config_columns, wandb_run
-from wsod_lightning.training.run_dir import RunDir
+from wsod_lightning.training.run_dir import RunDir, is_first_process
 
 _X_AXES = {"loss/*": "epoch", "val/*": "epoch", "pseudo_labels/*": "pseudo_labels/round"}
 
@@ -25,35 +25,43 @@ class Tracker(WandbLogger):
         super().__init__(experiment=run, save_dir=run_dir.path)
         self.run_dir = run_dir
         self.loggers: list[Logger] = [self]
-        self._step = run_dir.metrics.read_bytes().count(b"\n") if run_dir.metrics.exists() else 0
+        self.steps = 0
         for axis in dict.fromkeys(_X_AXES.values()):
             run.define_metric(axis, hidden=True)
         for keys, axis in _X_AXES.items():
             run.define_metric(keys, step_metric=axis)
 
+    def catch_up(self) -> None:
+        """Send the steps that W&B may still have had in its buffer when the last start was killed."""
+        lines = self.run_dir.logged_lines()
+        self.steps = len(lines)
+        for step in range(max(self.run_dir.delivered_steps(), self.experiment.step), len(lines)):
+            self._send(json.loads(lines[step]), step)
+
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        self._write(metrics, {})
+        self._write(metrics)
 
     def log(self, section: str, figures: Mapping[str, float]) -> None:
-        self._write(_in_section(section, figures), {})
+        self._write({f"{section}/{name}": value for name, value in figures.items()})
 
     @rank_zero_only
     def log_round(self, figures: dict[str, float], panel: Image.Image) -> None:
-        path = self.run_dir.panel(int(figures["round"]))
-        with replacing(path) as draft:
+        with replacing(self.run_dir.panel(int(figures["round"]))) as draft:
             panel.save(draft)
-        self._write(_in_section("pseudo_labels", figures), {"pseudo_labels/panel": wandb.Image(str(path))})
+        self.log("pseudo_labels", figures)
 
     @rank_zero_only
-    def _write(self, figures: Mapping[str, float], pictures: Mapping[str, wandb.Image]) -> None:
+    def _write(self, figures: Mapping[str, float]) -> None:
         with self.run_dir.metrics.open("a") as file:
             print(json.dumps(figures), file=file)
-        self.experiment.log({**figures, **pictures}, step=self._step, commit=True)
-        self._step += 1
+        self._send(figures, self.steps)
+        self.steps += 1
 
-
-def _in_section(section: str, figures: Mapping[str, float]) -> dict[str, float]:
-    return {f"{section}/{name}": value for name, value in figures.items()}
+    def _send(self, figures: Mapping[str, float], step: int) -> None:
+        row: dict[str, Any] = dict(figures)
+        if "pseudo_labels/round" in row and (panel := self.run_dir.panel(int(row["pseudo_labels/round"]))).exists():
+            row["pseudo_labels/panel"] = wandb.Image(str(panel))
+        self.experiment.log(row, step=step, commit=True)
 
 
 @contextmanager
@@ -61,5 +69,12 @@ def tracking(
     settings: DictConfig, run_dir: RunDir, config: Mapping[str, Any], choices: Mapping[str, str]
 ) -> Iterator[Tracker]:
     name, columns = run_dir.path.resolve().name, config_columns(config, choices)
-    with wandb_run(settings, run_dir.path, id=run_dir.run_id(), name=name, job_type="train", config=columns) as run:
-        yield Tracker(run_dir, run)
+    with ExitStack() as after_closing:
+        run = wandb_run(settings, run_dir.path, id=run_dir.run_id(), name=name, job_type="train", config=columns)
+        with run as opened:
+            tracker = Tracker(run_dir, opened)
+            if is_first_process():
+                tracker.catch_up()
+                if settings.mode != "disabled":
+                    after_closing.callback(lambda: run_dir.note_delivered_steps(tracker.steps))
+            yield tracker

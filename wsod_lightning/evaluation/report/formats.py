@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-from wsod_lightning.data.tables import _escape as escape_formula
+from wsod_lightning.data.tables import escape_formula
 from wsod_lightning.evaluation.metrics import METRICS
 from wsod_lightning.evaluation.report.rounds import ROUND_METRICS, Rounds
 from wsod_lightning.evaluation.report.runs import DECIMALS, LOWER_IS_BETTER, Cell, Table

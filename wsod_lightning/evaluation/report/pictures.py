@@ -70,7 +70,8 @@ class Tiles:
 
     def __init__(self, files: Mapping[Dataset, Files]) -> None:
         self.files = files
-        self._tiles: dict[tuple[Path, int, int], np.ndarray] = {}
+        self.notes: list[str] = []
+        self._tiles: dict[tuple[Path, int, int], np.ndarray | int] = {}
 
     def references(self, example: Example) -> dict[str, Path]:
         files = self.files[example.dataset]
@@ -86,7 +87,11 @@ class Tiles:
         row = np.full((height, len(paths) * (TILE + GAP) - GAP, 3), 255, np.uint8)
         for column, (path, read) in enumerate(paths):
             if path and (path, height, width) not in self._tiles:
-                self._tiles[path, height, width] = np.atleast_3d(resize(read(path), (height, width)))
+                try:
+                    self._tiles[path, height, width] = np.atleast_3d(resize(read(path), (height, width)))
+                except WsodError as error:  # a photo or a depth map: all that is measured has been read before
+                    self._tiles[path, height, width] = _ABSENT
+                    self.notes.append(f"A picture is not shown. {error}")
             left = column * (TILE + GAP) + (TILE - width) // 2
             row[:, left : left + width] = self._tiles[path, height, width] if path else _ABSENT
         return row

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wsod_lightning.data.files import first_few, list_files, pair_depth, walk
-from wsod_lightning.data.folders import _MASKS, _PHOTOS, _child, depth_folder, find_masks, mask_folder
+from wsod_lightning.data.folders import MASK_FOLDERS, PHOTO_FOLDERS, depth_folder, find_child, find_masks, mask_folder
 from wsod_lightning.errors import WsodError
 from wsod_lightning.evaluation.report.names import distinct, shortest_tails
 from wsod_lightning.evaluation.report.runs import (
@@ -119,11 +119,11 @@ def _find_files(table: Table, masks: Sequence[Source]) -> dict[Dataset, Files]:
 def _given_datasets(source: Source) -> Iterator[tuple[str, Path, dict[str, Path]]]:
     """(name, folder, masks) of a dataset, a plain folder of masks, or each subfolder of a folder of these."""
     label, folder = source
-    named_as_masks = folder.name.lower() in _MASKS
+    named_as_masks = folder.name.lower() in MASK_FOLDERS
     plain = any(path.parent == folder for path in walk(folder)) or not subfolders(folder)
-    if mask_folder(folder) or _child(folder, _PHOTOS):
+    if mask_folder(folder) or find_child(folder, PHOTO_FOLDERS):
         yield label or folder.name, folder, find_masks(folder)
-    elif named_as_masks and _child(folder.parent, _PHOTOS):
+    elif named_as_masks and find_child(folder.parent, PHOTO_FOLDERS):
         yield label or folder.parent.name, folder.parent, list_files(folder)
     elif plain or label:
         yield label or (folder.parent if named_as_masks else folder).name, folder, find_masks(folder)
@@ -145,7 +145,7 @@ def _own_files(dataset: Dataset) -> Files | None:
 def _add_pictures(files: Files) -> Iterator[str]:
     """Photos and depth only illustrate, so a report goes on without them."""
     try:
-        if photos := _child(files.folder, _PHOTOS):
+        if photos := find_child(files.folder, PHOTO_FOLDERS):
             files.photos = list_files(photos)
         if depths := depth_folder(files.folder):
             files.depths = pair_depth(files.masks, depths)

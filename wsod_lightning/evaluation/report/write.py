@@ -75,7 +75,7 @@ def write_report(
             draft.write_bytes(data)
     if stale := [name for name in _OPTIONAL if name not in content and (out / name).exists()]:
         notes.append(f"These files in {out} are not part of this report: {', '.join(stale)}.")
-    return Report(table, [out / name for name in content], table.notes + notes)
+    return Report(table, [out / name for name in content], table.notes + notes + tiles.notes)
 
 
 def _draw(table: Table, results: Results, rounds: Rounds, comparison: Comparison) -> tuple[dict[str, bytes], list[str]]:

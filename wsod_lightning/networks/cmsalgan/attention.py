@@ -50,7 +50,7 @@ class LocalAttention(nn.Module):
 
 def window_sum(features: Tensor, weights: Tensor) -> Tensor:
     """Sum `features` [B, C, H, W] over each pixel's window by `weights` [B, 49, H, W]. Beyond the border lie zeros."""
-    return _WindowSum.apply(features, weights)
+    return _WindowSum.apply(features.contiguous(), weights.contiguous())
 
 
 class _WindowSum(torch.autograd.Function):

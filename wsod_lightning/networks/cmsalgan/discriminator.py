@@ -16,7 +16,9 @@ class Discriminator(nn.Module):
         self.layers = nn.Sequential(
             *(nn.Conv2d(4, 3, 1), nn.ReLU(inplace=True)),
             *(_pooled(3, 32), _pooled(32, 64, 64), _pooled(64, 64, 64)),
-            *(nn.Flatten(), nn.Linear(64 * (size // 8) ** 2, 100), nn.Tanh()),
+            *(nn.Flatten(), nn.Linear(64 * (size // 8) ** 2, 100)),
+            # So many inputs let a few steps of Adam drive a tanh to its limits, from where no gradient returns.
+            *(nn.LayerNorm(100, elementwise_affine=False), nn.Tanh()),
             *(nn.Linear(100, 2), nn.Tanh(), nn.Linear(2, 1)),
         )
         self._initialise()

@@ -1,0 +1,71 @@
+"""Every experiment with tiny random networks and a few scenes, for tests and for benchmarks of the machinery."""
+
+import json
+
+import open_clip
+import torch
+from safetensors.torch import save_file
+from transformers import Dinov2Config, Dinov2Model, SegformerConfig, SegformerModel
+
+from wsod_lightning.data.demo import draw_scenes
+
+TEXT_TOWER = {"width": 16, "heads": 2, "layers": 2}
+
+
+def save_clip(folder, vision):
+    config = {"embed_dim": 16, "vision_cfg": vision, "text_cfg": TEXT_TOWER}
+    folder.mkdir()
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
+    save_file(open_clip.CLIP(**config).state_dict(), folder / "open_clip_model.safetensors")
+
+
+def save_models(folder):
+    torch.manual_seed(0)
+    save_clip(folder / "clip-resnet", {"image_size": 64, "layers": [1, 1, 1, 1], "width": 4})
+    save_clip(folder / "clip-vit", {"image_size": 32, "patch_size": 8, "width": 64, "layers": 2})
+    segformer = SegformerConfig(depths=[1] * 4, hidden_sizes=[8, 8, 16, 16], num_attention_heads=[1, 1, 2, 2])
+    SegformerModel(segformer).save_pretrained(folder / "segformer")
+    dino = Dinov2Config(hidden_size=16, num_hidden_layers=2, num_attention_heads=2, patch_size=14, image_size=56)
+    Dinov2Model(dino).save_pretrained(folder / "dino")
+    return folder
+
+
+def draw_sets(folder):
+    draw_scenes(folder / "train", 6, seed=0, mask_folder=folder / "audit", size=96)
+    for seed, name in enumerate(["val", "test"], 1):
+        draw_scenes(folder / name, 3, seed, mask_folder=folder / name / "GT", size=96)
+    return folder
+
+
+def arguments(tiny, scenes, experiment, *overrides):
+    """`tiny` and `scenes` are the folders of the two above. Later overrides replace earlier ones."""
+
+    def weakly_supervised():
+        dino = [f"backbone.name={tiny / 'dino'}", "backbone.layers=[1,2]"]
+        if experiment.endswith("small"):
+            parts = ["backbone.name=test_resnet", "backbone.pretrained=false"]
+        elif experiment in ("rgb", "rgbd"):
+            parts = [f"backbone.name={tiny / 'segformer'}"]
+        else:
+            parts = [*dino, f"labeller.clip_name='local-dir:{tiny / 'clip-vit'}'"]
+        return [
+            *(f"data.train={scenes / 'train'}", *parts),
+            *(f"discovery.{setting}" for setting in dino),
+            *(f"discovery.clip.name='local-dir:{tiny / 'clip-vit'}'", "discovery.clip_size=32"),
+            *(f"csel.clip.name='local-dir:{tiny / 'clip-resnet'}'", "csel.size=64", "csel.decoder_width=16"),
+            *("data.size=70", "pseudo_labels.workers=1", "pseudo_labels.tau=1"),
+        ]
+
+    cmsalgan = [
+        *(f"data.train={scenes / 'train'}", f"data.masks={scenes / 'audit'}", "data.size=36"),
+        *("cmsalgan.encoder=test_resnet", "cmsalgan.pretrained=false", "cmsalgan.widths=[4,4,4,4,4]"),
+        *("cmsalgan.global_width=4", "cmsalgan.local_width=4", "cmsalgan.edge_width=4"),
+    ]
+
+    words = [
+        *(f"+experiment={experiment}", "run_dir=run", "data.batch_size=3", "data.min_epoch_images=0"),
+        *("trainer.max_epochs=2", "trainer.accelerator=cpu", "wandb.mode=disabled"),
+        *(cmsalgan if experiment.startswith("cmsalgan") else weakly_supervised()),
+        *overrides,
+    ]
+    return list({word.partition("=")[0]: word for word in words}.values())
