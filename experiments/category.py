@@ -12,7 +12,6 @@ from wsod_lightning.data.folders import find_masks, find_samples
 from wsod_lightning.data.images import read_image, read_map, read_mask, write_map
 from wsod_lightning.data.preprocess import resize
 from wsod_lightning.data.tables import Label, read_labels, write_labels
-from wsod_lightning.pseudo_labels.zero_shot import ZeroShotLabeller
 
 HEIGHT = 300
 MARGIN = 0.2
@@ -67,6 +66,8 @@ def main() -> None:
         if kind == "shuffled":
             words = dict(zip(true, random.Random(0).sample(list(true.values()), len(true)), strict=True))
         elif kind == "model-made":  # from the single photo, since a pair does not show which half is meant
+            from wsod_lightning.pseudo_labels.zero_shot import ZeroShotLabeller
+
             words = {label.image: label.category for label in ZeroShotLabeller()(samples)}
         table = out / f"{kind}.csv"
         everything = words | {pair: words[photo] for pair, photo in named.items()}

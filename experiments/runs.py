@@ -6,21 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from hydra import compose, initialize_config_dir
 from omegaconf import DictConfig
-from torch.utils.data import default_collate
 
 from wsod_lightning.__main__ import CONFIG_DIR
 from wsod_lightning.cache import cache_folder
-from wsod_lightning.data.datamodule import as_floats, cached_maps
-from wsod_lightning.data.image_set import ImageSet
 from wsod_lightning.data.images import read_mask
 from wsod_lightning.data.preprocess import to_uint8
 from wsod_lightning.evaluation.metrics import s_measure_and_mae
 from wsod_lightning.inference.maps import saliency_map
-from wsod_lightning.inference.model_file import load_model
-from wsod_lightning.pseudo_labels.features import cached_features
 from wsod_lightning.training.run import run
 from wsod_lightning.training.sources import ScoredSet
 
@@ -36,10 +30,18 @@ def train(run_dir: Path, *overrides: str) -> dict[str, Any]:
     return json.loads((run_dir / "results.json").read_text())
 
 
-@torch.no_grad()
 def score(run_dir: Path, folder: Path) -> tuple[float, float]:
     """S and MAE of a run's frozen-backbone model, as its test would give them, but from cached features."""
-    network: Any = load_model(run_dir / "model.safetensors")
+    # Here, since each CRF worker imports the running script again.
+    import torch
+    from torch.utils.data import default_collate
+
+    from wsod_lightning.data.datamodule import as_floats, cached_maps
+    from wsod_lightning.data.image_set import ImageSet
+    from wsod_lightning.inference.model_file import load_model
+    from wsod_lightning.pseudo_labels.features import cached_features
+
+    network: Any = load_model(run_dir / "model.safetensors").requires_grad_(False)
     scored = ScoredSet.find(folder, network.uses_depth)
     images = ImageSet(scored.samples, network.size, cache_folder())
     images.features = cached_features(network.backbone, images, torch.device("cpu"))

@@ -147,11 +147,13 @@ def test_one_category_and_a_lone_last_image(launch, scenes, experiment):
     assert launch(experiment, "data.labels=one.csv", "data.limit=4", "crf=off")["training_images"] == 4
 
 
-@pytest.mark.parametrize("experiment", ["rgbd_fast", "rgbd"])
-def test_two_processes_share_the_work(command, scenes, experiment, monkeypatch):
+@pytest.mark.parametrize(("experiment", "crf"), [("rgbd_fast", "off"), ("rgbd", "on")])
+def test_two_processes_share_the_work(command, scenes, experiment, crf, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=":")
     data = [f"data.val={scenes / 'val'}", f"data.test={scenes / 'val'}", f"data.audit={scenes / 'audit'}"]
-    arguments = command(experiment, *data, "trainer.devices=2", "+trainer.callbacks=[{_target_:in_step.SameLabels}]")
+    arguments = command(
+        experiment, *data, f"crf={crf}", "trainer.devices=2", "+trainer.callbacks=[{_target_:in_step.SameLabels}]"
+    )
     subprocess.run([sys.executable, "-m", "wsod_lightning", *arguments], check=True, timeout=600)
     results = json.loads((RUN / "results.json").read_text())
     logged = map(json.loads, (RUN / "metrics.jsonl").read_text().splitlines())

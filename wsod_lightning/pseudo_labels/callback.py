@@ -79,8 +79,9 @@ class PseudoLabelRefresh(Callback):
         batch_size = self.data.batch_size * (4 if witnesses.device.type == "cuda" else 1)  # no gradients to hold
         for start in range(0, len(share), batch_size):
             indices = list(share[start : start + batch_size])
+            evidence = Evidence(witnesses, indices)
             with precision():
-                proposal = rule(Evidence(witnesses, indices))
+                proposal = rule(evidence)
             if proposal.confidence is not None:
                 weights[0, indices], weights[1, indices] = 1, proposal.confidence.float().cpu()
             yield from to_uint8(proposal.label[:, 0].float().cpu().numpy())

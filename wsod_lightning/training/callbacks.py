@@ -34,7 +34,7 @@ class FiniteLoss(Callback):
 
     def __init__(self, every: int = 20) -> None:
         self.every = every
-        self.total: Any = 0
+        self.total = torch.zeros(())
 
     def on_before_backward(self, trainer: Trainer, pl_module: Any, loss: torch.Tensor) -> None:
         self.total = self.total + loss.detach()
@@ -43,7 +43,7 @@ class FiniteLoss(Callback):
         last = batch_idx + 1 == trainer.num_training_batches or trainer.global_step == trainer.max_steps
         if last or batch_idx % self.every == 0:
             self._require_finite("loss", [self.total], trainer)
-            self.total = 0
+            self.total = torch.zeros(())
         if last:
             self._require_finite("weights", pl_module.state_dict().values(), trainer)
 
