@@ -14,7 +14,6 @@ VARIANTS = {
     "the paper's decoder": ["decoder=pyramid"],
     "the paper's loss": ["loss=pixel_position_aware"],
     "no bilateral filter": ["decoder.even_out=false"],
-    "no dropout": ["decoder.dropout=0"],
 }
 
 
