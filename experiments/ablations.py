@@ -14,6 +14,7 @@ VARIANTS = {
     "the paper's decoder": ["decoder=pyramid"],
     "the paper's loss": ["loss=pixel_position_aware"],
     "no bilateral filter": ["decoder.even_out=false"],
+    "no dropout": ["decoder.dropout=0"],
 }
 
 
@@ -25,13 +26,14 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/ablations"))
     parser.add_argument("--limit", type=int, default=400)
     parser.add_argument("--only", nargs="+", type=int, default=range(len(VARIANTS)), metavar="ROW")
+    parser.add_argument("--set", nargs="+", default=[], metavar="OVERRIDE", help="for every row")
     args = parser.parse_args()
 
     rows = []
     for number in args.only:
         name, overrides = list(VARIANTS.items())[number]
         data = [f"data.train='{args.train}'", f"data.audit='{args.audit}'", f"data.limit={args.limit}"]
-        results = train(args.out / f"{number:02}", "+experiment=rgb_fast", *data, *overrides)
+        results = train(args.out / f"{number:02}", "+experiment=rgb_fast", *data, *args.set, *overrides)
         rows.append([name, results["pseudo_labels"][-1]["s_measure"]])
         rows[-1] += [figure for folder in args.validation for figure in score(args.out / f"{number:02}", folder)]
     columns = [f"{folder.name} {metric}" for folder in args.validation for metric in ("S", "MAE")]

@@ -6,3 +6,5 @@ defaults:
 name: rgb_fast
 data:
   depth: false
+decoder:
+  dropout: 0  # it helps on NLPR, and harms on DUTS

@@ -72,9 +72,12 @@ class Refinement(nn.Module):
 class SharpDecoder(nn.Module):
     """Finds the object among the tokens, then redraws it at a quarter and at half of the input's size."""
 
-    def __init__(self, channels: Sequence[int], uses_depth: bool, width: int = 64, even_out: bool = True) -> None:
+    def __init__(
+        self, channels: Sequence[int], uses_depth: bool, width: int = 64, dropout: float = 0.15, even_out: bool = True
+    ) -> None:
         super().__init__()
         self.channels, self.uses_depth, self.width, self.even_out = list(channels), uses_depth, width, even_out
+        self.dropout = nn.Dropout2d(dropout)  # or it learns the labels' mistakes by heart
         self.tokens = conv_block(sum(channels), width, 1)
         self.gaze = nn.Conv2d(width, 1, 1)
         self.scene = nn.Conv2d(width, width, 1)
@@ -93,7 +96,9 @@ class SharpDecoder(nn.Module):
 
     def forward(self, features: Sequence[Tensor], inputs: Tensor) -> Tensor:
         grid = features[-1].shape[-2:]
-        tokens = self.tokens(torch.cat([resized(maps, grid) for maps in features], 1))
+        # The last map is spared the dropout. For DINOv2 it is the attention, which is what finds small objects.
+        kept = [self.dropout(resized(maps, grid)) for maps in features[:-1]]
+        tokens = self.tokens(torch.cat([*kept, features[-1]], 1))
         # Saliency is relative, so each token is set against a summary of what stands out in the whole image.
         gaze = self.gaze(tokens).flatten(2).softmax(2).unflatten(2, grid)
         tokens = tokens + self.context(tokens + self.scene((gaze * tokens).sum((2, 3), keepdim=True)))
