@@ -152,7 +152,7 @@ def build_cmsalgan(cfg: DictConfig) -> CmSalGan:
     return CmSalGan(generator, discriminator, optimisation, edge_epochs(cfg), cfg.seed)
 
 
-def build_trainer(settings: DictConfig, loggers: list[Logger]) -> Trainer:
+def build_trainer(settings: DictConfig, logger: Logger) -> Trainer:
     arguments = build(settings)
     if arguments["precision"] is None:
         arguments["precision"] = default_precision(arguments["accelerator"])
@@ -163,7 +163,7 @@ def build_trainer(settings: DictConfig, loggers: list[Logger]) -> Trainer:
     try:
         trainer = Trainer(
             callbacks=callbacks,
-            logger=loggers,
+            logger=logger,
             plugins=[CheckpointFile()],
             enable_checkpointing=False,  # EpochCheckpoint does it
             use_distributed_sampler=False,  # the DataModule does it

@@ -24,7 +24,7 @@ def fit_and_test(cfg: DictConfig, sources: Sources, place: Workplace) -> dict[st
     """The results, or None in all but the first process of a distributed run."""
     _quieten_lightning()
     run_dir, tracker, stopwatch = place.run_dir, place.tracker, place.stopwatch
-    trainer: Any = build_trainer(cfg.trainer, tracker.loggers)
+    trainer: Any = build_trainer(cfg.trainer, tracker)
     if sources.validation and len(sources.validation.samples) < trainer.world_size:
         raise WsodError(f"data.val needs an image for each of the {trainer.world_size} processes. Use fewer devices.")
     parts = assemble(cfg, sources, place)

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import wandb
-from lightning.pytorch.loggers import Logger, WandbLogger
+from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.utilities import rank_zero_only
 from omegaconf import DictConfig
 from PIL import Image
@@ -24,7 +24,6 @@ class Tracker(WandbLogger):
     def __init__(self, run_dir: RunDir, run: wandb.Run) -> None:
         super().__init__(experiment=run, save_dir=run_dir.path)
         self.run_dir = run_dir
-        self.loggers: list[Logger] = [self]
         self.steps = 0
         for axis in dict.fromkeys(_X_AXES.values()):
             run.define_metric(axis, hidden=True)
