@@ -9,7 +9,8 @@ from PIL import Image
 from runs import print_table, train
 
 from wsod_lightning.data.folders import find_masks, find_samples
-from wsod_lightning.data.images import read_image, read_map, read_mask, write_map
+from wsod_lightning.data.images import read_image, write_png
+from wsod_lightning.data.masks import read_map, read_mask
 from wsod_lightning.data.preprocess import resize
 from wsod_lightning.data.tables import Label, read_labels, write_labels
 
@@ -32,7 +33,7 @@ def write_pairs(photos: dict[str, Path], masks: dict[str, Path], words: dict[str
         halves = [resize(read_mask(masks[photo]), size) for photo, size in zip(order, sizes, strict=True)]
         for role, photo in ("named", chosen), ("other", other):
             parts = [half * (shown == photo) for shown, half in zip(order, halves, strict=True)]
-            write_map(out / role / f"{name}.png", np.hstack(parts))
+            write_png(out / role / f"{name}.png", np.hstack(parts))
         named[name] = chosen
     return named
 

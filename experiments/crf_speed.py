@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from wsod_lightning.data.folders import find_masks, find_samples
-from wsod_lightning.data.images import read_image, read_mask
+from wsod_lightning.data.images import read_image
+from wsod_lightning.data.masks import read_mask
 from wsod_lightning.data.preprocess import resize
 from wsod_lightning.pseudo_labels.crf import DenseCrf
-from wsod_lightning.pseudo_labels.refiner_pool import default_workers, refine_all
+from wsod_lightning.pseudo_labels.refiner_pool import refine_all, refiner_workers
 
 SIZE = 352, 352
 
@@ -28,10 +29,10 @@ def main() -> None:
     start = time.perf_counter()
     serial = [crf(*pair) for pair in pairs]
     middle = time.perf_counter()
-    pooled = list(refine_all(crf, pairs, default_workers()))
+    pooled = list(refine_all(crf, pairs, refiner_workers()))
     loop, pool = middle - start, time.perf_counter() - middle
     np.testing.assert_array_equal(serial, pooled)
-    print(f"{len(pairs)} images: the loop {loop:.1f} s, {default_workers()} workers {pool:.1f} s, {loop / pool:.2f}x")
+    print(f"{len(pairs)} images: the loop {loop:.1f} s, {refiner_workers()} workers {pool:.1f} s, {loop / pool:.2f}x")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import numpy as np
 from runs import print_table, score, train
 
 from wsod_lightning.data.folders import find_samples, image_folder
-from wsod_lightning.data.images import image_size, write_map
+from wsod_lightning.data.images import image_size, write_png
 
 
 def with_bad_depth(folder: Path, kind: str, out: Path) -> Path:
@@ -17,7 +17,7 @@ def with_bad_depth(folder: Path, kind: str, out: Path) -> Path:
         for sample in find_samples(folder, depth=False):
             size = image_size(sample.image)
             depth = rng.integers(0, 256, size, np.uint8) if kind == "noise" else np.full(size, 128, np.uint8)
-            write_map(copy / "depth" / f"{sample.name}.png", depth)
+            write_png(copy / "depth" / f"{sample.name}.png", depth)
         (copy / "RGB").symlink_to(image_folder(folder).resolve())
         if (folder / "GT").exists():
             (copy / "GT").symlink_to((folder / "GT").resolve())

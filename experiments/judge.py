@@ -11,13 +11,13 @@ from runs import configure, print_table
 from wsod_lightning.cache import cache_folder
 from wsod_lightning.data.folders import find_masks, find_samples
 from wsod_lightning.data.image_set import TrainingSet, unit_range
-from wsod_lightning.data.images import read_mask
+from wsod_lightning.data.masks import read_mask
 from wsod_lightning.data.preprocess import resize
 from wsod_lightning.data.tables import read_labels
 from wsod_lightning.pseudo_labels.evidence import Evidence, Witnesses
 from wsod_lightning.pseudo_labels.handcrafted import handcrafted_saliency
 from wsod_lightning.pseudo_labels.judges import MaskedImageJudge
-from wsod_lightning.training.assembly import build
+from wsod_lightning.training.building import build
 
 
 def spoilt(truth: torch.Tensor, other: torch.Tensor) -> dict[str, torch.Tensor]:

@@ -15,20 +15,22 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-import torch
-from runs import configure, print_table, train
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from wsod_lightning import Predictor
-from wsod_lightning.allocator import keep_freed_memory
-from wsod_lightning.training.hardware import FastKernels
-from wsod_lightning.training.tracking import Tracker
+if __name__ == "__main__":  # each CRF worker imports this script again, and in a real run none waits for torch
+    import torch
+    from runs import configure, print_table, train
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    from wsod_lightning import Predictor
+    from wsod_lightning.allocator import keep_freed_memory
+    from wsod_lightning.training.hardware import FastKernels
+    from wsod_lightning.training.tracking import Tracker
 
 PAPER_IMAGES, PAPER_EPOCHS = 2185, 100
 PLAIN = "trainer.precision=32-true", "network.compile=false", "data.workers=0", "+trainer.benchmark=false"
 
 
-def padded_prompts(clip: Any, prefix: torch.Tensor, endings: Sequence[Sequence[int]]) -> torch.Tensor:
+def padded_prompts(clip: Any, prefix: Any, endings: Sequence[Sequence[int]]) -> Any:
     room = clip.context_length - len(prefix)
     tokens = torch.tensor([[*ending, *[0] * (room - len(ending))] for ending in endings], device=prefix.device)
     prompts = torch.cat([prefix.expand(len(endings), -1, -1), clip.token_embedding(tokens)], 1)
@@ -37,13 +39,12 @@ def padded_prompts(clip: Any, prefix: torch.Tensor, endings: Sequence[Sequence[i
     return clip.ln_final(ends) @ clip.text_projection
 
 
-class PlainAdam(torch.optim.Adam):
-    def __init__(self, groups: Any, fused: bool) -> None:
-        super().__init__(groups)
-
-
 @contextmanager
 def plain_form() -> Iterator[None]:
+    class PlainAdam(torch.optim.Adam):
+        def __init__(self, groups: Any, fused: bool) -> None:
+            super().__init__(groups)
+
     replacements = {
         "wsod_lightning.networks.prompts.encode_endings": padded_prompts,
         "wsod_lightning.pseudo_labels.callback.refine_all": lambda refiner, pairs, _: starmap(refiner, pairs),

@@ -11,7 +11,7 @@ from omegaconf import DictConfig
 
 from wsod_lightning.__main__ import CONFIG_DIR
 from wsod_lightning.cache import cache_folder
-from wsod_lightning.data.images import read_mask
+from wsod_lightning.data.masks import read_mask
 from wsod_lightning.data.preprocess import to_uint8
 from wsod_lightning.evaluation.metrics import s_measure_and_mae
 from wsod_lightning.inference.maps import saliency_map
@@ -39,12 +39,12 @@ def score(run_dir: Path, folder: Path) -> tuple[float, float]:
     from wsod_lightning.data.datamodule import as_floats, cached_maps
     from wsod_lightning.data.image_set import ImageSet
     from wsod_lightning.inference.model_file import load_model
-    from wsod_lightning.pseudo_labels.features import cached_features
+    from wsod_lightning.pseudo_labels.features import backbone_features
 
     network: Any = load_model(run_dir / "model.safetensors").requires_grad_(False)
     scored = ScoredSet.find(folder, network.uses_depth)
     images = ImageSet(scored.samples, network.size, cache_folder())
-    images.features = cached_features(network.backbone, images, torch.device("cpu"))
+    images.features = backbone_features(network.backbone, images, torch.device("cpu"))
     figures = []
     for index, mask in enumerate(map(read_mask, scored.masks)):
         maps = as_floats(default_collate([images[index]]))

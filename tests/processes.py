@@ -56,14 +56,22 @@ class Running:
 
     def end(self, patience=180):
         """The exit status, once the run and the helpers that it had at the last signal are all gone."""
-        deadline = time.monotonic() + patience
         self.process.join(patience)
-        while self.process.is_alive() or any(map(_is_alive, self.helpers)):
-            if time.monotonic() > deadline:
-                os.killpg(self.process.pid, 9)
-                raise TimeoutError(f"The run hung, or left a helper behind:\n{self.log.read_text()}")
-            time.sleep(0.05)
+        if self.process.is_alive():
+            os.killpg(self.process.pid, 9)
+            raise TimeoutError(f"The run hung:\n{self.log.read_text()}")
+        wait_until_gone(self.helpers, patience)
         return self.process.exitcode
+
+
+def wait_until_gone(processes, patience):
+    deadline = time.monotonic() + patience
+    while left := list(filter(_is_alive, processes)):
+        if time.monotonic() > deadline:
+            for process in left:
+                process.kill()
+            raise TimeoutError(f"The run left helpers behind: {left}")
+        time.sleep(0.05)
 
 
 def _is_alive(process):

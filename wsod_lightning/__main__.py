@@ -21,8 +21,8 @@ from wsod_lightning.errors import WsodError
 from wsod_lightning.sweeps import process
 from wsod_lightning.sweeps.plan import Sweep, plan_sweep
 from wsod_lightning.sweeps.summary import summarise
+from wsod_lightning.training.ranks import end_with_launcher, is_first_process
 from wsod_lightning.training.run import run
-from wsod_lightning.training.run_dir import is_first_process
 
 
 @contextmanager
@@ -46,6 +46,7 @@ def _through_hydra(task: Callable[[DictConfig], None], arguments: Sequence[str])
 
 def _run_one(cfg: DictConfig) -> None:
     keep_freed_memory()
+    end_with_launcher()
     with open_dict(cfg):
         cfg.pop("sweep", None)  # a run is the same run, whichever sweep asks for it
     chosen = HydraConfig.get().runtime.choices

@@ -19,7 +19,7 @@ from tqdm import tqdm
 from wsod_lightning.atomic import replacing
 from wsod_lightning.errors import WsodError
 
-CACHE_VERSION = 1  # raise it when a reader or the preprocessing changes what it returns
+CACHE_VERSION = 2  # raise it when a reader or the preprocessing changes what it returns
 
 
 def cache_folder(chosen: str | None = None) -> Path:

@@ -24,6 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _predict(args: argparse.Namespace) -> None:
     from wsod_lightning.inference.predict_files import predict_files
     from wsod_lightning.inference.predictor import Predictor
+    from wsod_lightning.pseudo_labels.crf import DenseCrf
 
     written, problems = predict_files(
         Predictor.load(args.model, args.device, args.allow),
@@ -31,7 +32,7 @@ def _predict(args: argparse.Namespace) -> None:
         args.out,
         depth=args.depth,
         style=args.style,
-        crf=args.crf,
+        refine=DenseCrf() if args.crf else None,
         batch_size=args.batch_size,
     )
     print(f"Wrote {written} of {written + len(problems)} images to {args.out}")
@@ -108,7 +109,7 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--crf", action="store_true", help="snap the map to the photo's edges with a dense CRF")
     predict.add_argument("--device", default="auto", help="cpu, cuda, cuda:1, mps (default: a GPU if there is one)")
     predict.add_argument(
-        "--batch-size", type=_positive, metavar="N", help="images at a time (default: 8; ONNX, 4 a core)"
+        "--batch-size", type=_positive, metavar="N", help="images at a time (default: 8; CUDA, 64; ONNX, 4 a core)"
     )
 
     score = commands.add_parser("score", help="measure predicted maps against masks")

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from wsod_lightning.atomic import replacing
 from wsod_lightning.cache import digest, file_digest
 from wsod_lightning.errors import WsodError
 
@@ -43,6 +44,11 @@ def read_record(path: Path, remedy: str = "Choose another run_dir.") -> dict[str
     if version != RECORD_VERSION:
         raise WsodError(f"{path} has the unknown format version {version}, and may need a newer release. {remedy}")
     return record
+
+
+def write_record(path: Path, content: Mapping[str, Any]) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps({"format_version": RECORD_VERSION, **content}, indent=2) + "\n")
 
 
 def settings_without(config: Mapping[str, Any], patterns: Sequence[str]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-# No geometry: cached features do not follow a flip or a crop of their photo.
+# No geometry: on cached features, neither flips nor crops help.
 _target_: wsod_lightning.data.augmentation.Augmentation
 flip_chance: 0
 crop: 0

@@ -76,7 +76,8 @@ def test_a_test_photo_that_is_also_a_training_photo_is_named(capsys):
 def test_what_is_odd_but_allowed_is_only_noted(capsys):
     for path in ("RGB/a.png", "depth/a.png", "depth/spare.png"):
         save(f"set/{path}")
-    save("set/GT/a.png", value=2)
+    save("set/GT/a.png", value=100)
+    save("set/stray.png")
     Path("set/labels.csv").write_text("image,category\na,cat\n\x1b[2Jgone,dog\n")
     assert main(["check", "set"]) == 0
     assert [note.removeprefix("  note: ") for note in lines(capsys, "note")] == [
@@ -84,4 +85,12 @@ def test_what_is_odd_but_allowed_is_only_noted(capsys):
         "rows for images that are not here (1): \\x1b[2Jgone",
         "masks with nothing above 128 (1): a",
         "constant depth maps (1): a",
+        "pictures in none of the dataset's parts (1): stray.png",
     ]
+
+
+def test_without_a_table_the_categories_are_those_of_the_subfolders(capsys):
+    for name in "cat/a", "cat/b", "Red_fox/c", "2024/d":
+        save(f"photos/{name}.png")
+    assert main(["check", "photos"]) == 0
+    assert lines(capsys, "categories") == ["  categories: 2: cat (2), red fox (1)"]

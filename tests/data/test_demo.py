@@ -7,7 +7,8 @@ from wsod_lightning.data.demo import CATEGORIES, draw_scenes
 from wsod_lightning.data.demo_shapes import Canvas, Part, box, ellipse
 from wsod_lightning.data.depth import read_depth
 from wsod_lightning.data.folders import find_masks, find_samples
-from wsod_lightning.data.images import read_image, read_mask, read_pixels
+from wsod_lightning.data.images import read_image, read_pixels
+from wsod_lightning.data.masks import read_mask
 from wsod_lightning.data.tables import read_labels
 
 

@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
@@ -69,7 +70,22 @@ def test_exif_orientation(tmp_path, name):
     assert np.abs(read_depth(tmp_path / name) - CLEAN).mean() < 0.01
 
 
-@pytest.mark.parametrize(("values", "hole"), [(MILLIMETRES, 0), (METRES, 0), (METRES, np.nan), (METRES, np.inf)])
+@pytest.mark.parametrize(
+    ("values", "layout"),
+    [(METRES.astype(np.float16), None), (MILLIMETRES.astype(np.uint32), None), (np.stack([MILLIMETRES] * 3), "rgb")],
+)
+def test_rarer_tiffs(tmp_path, values, layout):
+    tifffile.imwrite(tmp_path / "a.tif", values, photometric=layout, planarconfig=layout and "separate")
+    assert_allclose(read_depth(tmp_path / "a.tif"), CLEAN, atol=0.002)
+
+
+@pytest.mark.parametrize(
+    ("values", "hole"),
+    [
+        *((METRES, hole) for hole in (0, np.nan, np.inf, -1, -9999)),
+        *((values, hole) for values in (MILLIMETRES, 65535 - MILLIMETRES) for hole in (0, 65535)),
+    ],
+)
 def test_holes_take_the_depth_around_them(values, hole):
     holed = values.copy()
     holed[20:26, 28:34] = holed[40:42, 5:30] = hole
@@ -86,6 +102,18 @@ def test_far_outliers_change_nothing_else(values, far):
     spiked = values.copy()
     spiked[4::9, 4::9] = far
     assert_allclose(read_depth(spiked), CLEAN, atol=0.02)
+
+
+def test_white_is_a_value_in_widened_8_bit_depth():
+    near_bright = np.where(SCENE == 40, 255, (255 - SCENE) // 4).astype(np.uint8)
+    assert_allclose(read_depth(near_bright.astype(np.uint16) * 257), read_depth(near_bright), atol=1e-6)
+
+
+def test_a_rendered_sky_leaves_the_scene_most_of_the_range():
+    rendered = METRES.copy()
+    rendered[:8] = 1e10
+    depth = read_depth(rendered)
+    assert depth[:8].max() == 0 and np.ptp(depth[8:]) > 0.7
 
 
 def test_small_object_before_a_flat_wall_is_kept():

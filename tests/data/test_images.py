@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import ExifTags, Image
 
-from wsod_lightning.data.images import image_size, read_image, read_map, read_mask, write_map
+from wsod_lightning.data.images import image_size, read_image, write_png
+from wsod_lightning.data.masks import read_map, read_mask
 from wsod_lightning.errors import WsodError
 
 PHOTO = np.random.default_rng(0).integers(0, 256, (2, 3, 3), np.uint8).repeat(16, 0).repeat(16, 1)
@@ -18,6 +19,7 @@ MASK = np.zeros((32, 48), np.uint8)
 MASK[8:24, 8:32] = 255
 BLACK = np.zeros_like(MASK)
 WHITE = ~BLACK
+OBJECTS = ((MASK > 0) * (1 + np.arange(48) // 24)).astype(np.uint8)
 
 
 def save(path, picture, **options):
@@ -63,6 +65,12 @@ def test_palette_photo(tmp_path, name):
 @pytest.mark.parametrize("name", ["a.png", "a.tif"])
 @pytest.mark.parametrize("pixels", [GREY, GREY.astype(np.uint16) * 257, np.dstack([GREY, WHITE])])
 def test_grey_photo(tmp_path, name, pixels):
+    assert_array_equal(read_image(save(tmp_path / name, pixels)), np.dstack([GREY] * 3))
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_12_bit_photo(tmp_path, name):
+    pixels = np.rint(GREY * (4095 / 255)).astype(np.uint16)
     assert_array_equal(read_image(save(tmp_path / name, pixels)), np.dstack([GREY] * 3))
 
 
@@ -182,7 +190,8 @@ MASK_FORMS = {
     "palette": paletted(MASK > 0, [(0, 0, 0), (255, 255, 255)]),
     "palette, white first": paletted(MASK == 0, [(255, 255, 255), (0, 0, 0)]),
     "palette, dark red": paletted(MASK > 0, [(0, 0, 0), (128, 0, 0)]),
-    "palette, two objects": paletted((MASK > 0) * (1 + np.arange(48) // 24), [(0, 0, 0), (128, 0, 0), (0, 255, 0)]),
+    "palette, two objects": paletted(OBJECTS, [(0, 0, 0), (128, 0, 0), (0, 255, 0)]),
+    "palette, dark and bright": paletted(OBJECTS, [(0, 0, 0), (64, 0, 0), (224, 224, 192)]),
 }
 
 
@@ -201,6 +210,17 @@ def test_jpeg_mask(tmp_path, form):
 def test_mask_values_are_kept(tmp_path, mask):
     assert_array_equal(read_mask(save(tmp_path / "a.png", mask)), mask)
     assert_array_equal(read_mask(save(tmp_path / "b.png", np.dstack([mask] * 3))), mask)
+
+
+def test_numbered_objects_are_one_mask_and_faint_grades_of_saliency_are_not(tmp_path):
+    assert_array_equal(read_mask(save(tmp_path / "a.png", OBJECTS)), MASK)
+    assert_array_equal(read_mask(save(tmp_path / "b.png", OBJECTS * 21)), OBJECTS * 21)
+
+
+@pytest.mark.parametrize("colour", [(255, 0, 0), (128, 0, 0), (0, 0, 255)])
+def test_a_tiny_object_in_colour_is_kept(tmp_path, colour):
+    mask = np.pad(np.ones((4, 4), np.uint8), 200)
+    assert_array_equal(read_mask(save(tmp_path / "a.png", mask[..., None] * np.uint8(colour))), mask * 255)
 
 
 def test_all_ones_are_a_full_mask_but_a_dark_map(tmp_path):
@@ -225,7 +245,7 @@ def test_a_mask_in_both_colour_and_transparency_is_not_guessed(tmp_path):
 
 def test_written_map_reads_back(tmp_path):
     path = tmp_path / "new" / "v1.2.png"
-    write_map(path, GREY)
+    write_png(path, GREY)
     assert_array_equal(read_map(path), GREY)
     assert list(path.parent.iterdir()) == [path]
 

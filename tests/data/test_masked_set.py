@@ -1,7 +1,7 @@
 import numpy as np
 import torch
 
-from wsod_lightning.data.images import write_map
+from wsod_lightning.data.images import write_png
 from wsod_lightning.data.masked_set import square_edges
 from wsod_lightning.data.random_crop import RandomCrop
 
@@ -9,7 +9,7 @@ from wsod_lightning.data.random_crop import RandomCrop
 def test_a_thin_edge_survives_shrinking(tmp_path):
     lines = np.zeros((300, 400), np.uint8)
     lines[:, 205] = 255
-    write_map(tmp_path / "edges.png", lines)
+    write_png(tmp_path / "edges.png", lines)
     assert square_edges(tmp_path / "edges.png", 40).tolist() == [[0] * 20 + [255] + [0] * 19] * 40
 
 

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from wsod_lightning.data.folders import find_masks
-from wsod_lightning.data.images import read_mask, write_map
+from wsod_lightning.data.images import write_png
+from wsod_lightning.data.masks import read_mask
 from wsod_lightning.evaluation.scoring import score_folders
 from wsod_lightning.records import RECORD_VERSION
 from wsod_lightning.training import preflight
@@ -27,16 +28,16 @@ def write_dataset(folder, seed=0, count=5):
     rng = np.random.default_rng(seed)
     for number in range(count):
         mask = cv2.circle(np.zeros((30, 40), np.uint8), rng.integers(10, 20, 2).tolist(), 4 + number, 255, -1)
-        write_map(folder / "GT" / f"{number}.png", mask)
-        write_map(folder / "RGB" / f"{number}.png", rng.integers(0, 256, (30, 40, 3), np.uint8))
-        write_map(folder / "depth" / f"{number}.png", mask // 2 + 9)
+        write_png(folder / "GT" / f"{number}.png", mask)
+        write_png(folder / "RGB" / f"{number}.png", rng.integers(0, 256, (30, 40, 3), np.uint8))
+        write_png(folder / "depth" / f"{number}.png", mask // 2 + 9)
     return folder
 
 
 def write_maps(folder, dataset, shift=0):
     """The further they are shifted, the worse they are."""
     for name, path in find_masks(dataset).items():
-        write_map(folder / f"{name}.png", cv2.GaussianBlur(np.roll(read_mask(path), shift, 1), (0, 0), 1.5))
+        write_png(folder / f"{name}.png", cv2.GaussianBlur(np.roll(read_mask(path), shift, 1), (0, 0), 1.5))
     return folder
 
 
@@ -52,7 +53,7 @@ def write_run(folder, tests=(), seed=0, shift=0, settings=None, choices=None, ro
         "test": {test.name: score_folders(maps[test], test).metrics for test in tests},
         "pseudo_labels": [{"round": at, "s_measure": s, "mae": 1 - s} for at, s in enumerate(rounds)],
         "seed": seed,
-        "extent": {"test_files": preflight.test_identity(sources)},
+        "extent": {"test_files": preflight.digest_test_sets(sources)},
         "choices": choices or {},
         "test_folders": {test.name: str(test) for test in tests},
         "config": config,

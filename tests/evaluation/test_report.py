@@ -14,7 +14,8 @@ import pytest
 
 from tests.evaluation.report_runs import write_dataset, write_maps, write_run
 from wsod_lightning.cli import main
-from wsod_lightning.data.images import read_image, read_map, read_mask, write_map
+from wsod_lightning.data.images import read_image, write_png
+from wsod_lightning.data.masks import read_map, read_mask
 from wsod_lightning.errors import WsodError
 from wsod_lightning.evaluation.report import figures
 from wsod_lightning.evaluation.report.measuring import measure_dataset
@@ -165,7 +166,7 @@ def test_the_drawn_curves_are_the_reference_s_averaged_over_seeds(tmp_path, data
 
 def test_the_pictures_show_the_right_files_and_the_worst_come_first(tmp_path, data):
     good, bad = write_maps(tmp_path / "good", data), write_maps(tmp_path / "bad", data)
-    write_map(bad / "3.png", 255 - read_map(bad / "3.png"))
+    write_png(bad / "3.png", 255 - read_map(bad / "3.png"))
     table, files, results = measured(good, bad, masks=[data])
 
     assert worst_cases(results[table.datasets[0]][table.methods[1]])[0] == "3"

@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 
 from tests.evaluation.report_runs import write_dataset, write_maps, write_run
 from wsod_lightning.evaluation.report.names import distinct
-from wsod_lightning.evaluation.report.runs import Dataset, Method, Table, Trial, find_runs, tabulate
+from wsod_lightning.evaluation.report.runs import find_runs
+from wsod_lightning.evaluation.report.table import Dataset, Method, Table, Trial, tabulate
 
 
 def table_of(folder):
     notes = []
     table = tabulate(find_runs(folder, notes))
-    table.notes += notes
+    table.notes += table.caveats() + notes
     return table
 
 

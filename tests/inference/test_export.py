@@ -27,10 +27,10 @@ def test_an_export_gives_pytorchs_logits_for_any_batch(tmp_path):
     model, out = tmp_path / "model.safetensors", tmp_path / "model.onnx"
     save_model(sod_network("dino"), model)
     assert export(model, out) == 0
-    inputs = np.random.default_rng(0).random((5, 3, 56, 56), np.float32)
+    inputs = np.random.default_rng(0).integers(0, 256, (5, 3, 56, 56), np.uint8)
     expected = Predictor.load(model, "cpu").runtime(inputs)
     np.testing.assert_allclose(Predictor.load(out).runtime(inputs), expected, atol=1e-5)
-    (batched,) = onnxruntime.InferenceSession(out).run(["logits"], {"image": inputs})
+    (batched,) = onnxruntime.InferenceSession(out).run(["logits"], {"image": inputs / np.float32(255)})
     np.testing.assert_allclose(batched[:, 0], expected, atol=1e-5)
     assert b"site-packages" not in out.read_bytes()
     with pytest.raises(WsodError, match="cannot use the device 'mps'"):
@@ -76,7 +76,7 @@ def test_int8_leaves_no_linear_layer_in_float_and_no_map_depends_on_its_batch(tm
     assert kinds.count("MatMul") == 2 * len(network.backbone.model.encoder.layer)  # attention's own two products
 
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    runtime, inputs = OnnxRuntime(out), np.random.default_rng(0).random((3, 3, 56, 56), np.float32)
+    runtime, inputs = OnnxRuntime(out), np.random.default_rng(0).integers(0, 256, (3, 3, 56, 56), np.uint8)
     np.testing.assert_allclose(runtime(inputs), [runtime(one[None])[0] for one in inputs], atol=1e-5)
 
 

@@ -63,6 +63,24 @@ def test_a_file_cannot_start_a_download(tmp_path, monkeypatch, backbone, argumen
         load_model(forge(tmp_path, {"_target_": target, **arguments}))
 
 
+@pytest.mark.parametrize(
+    ("kind", "section", "key"),
+    [
+        ("timm", "options", "checkpoint_path"),
+        ("segformer", "architecture", "attn_implementation"),
+        ("dino", "architecture", "_attn_implementation"),
+    ],
+)
+def test_a_file_cannot_have_a_library_open_other_weights_or_code(tmp_path, monkeypatch, kind, section, key):
+    network = sod_network(kind)
+    spec = network.spec()
+    spec["backbone"][section] = {**spec["backbone"][section], key: "absent"}  # either library would raise on it
+    monkeypatch.setattr(network, "spec", lambda: spec)
+    save_model(network, tmp_path / "model.safetensors")
+    inputs = torch.rand(1, 3 + network.uses_depth, 56, 56)
+    assert torch.equal(load_model(tmp_path / "model.safetensors")(inputs), network(inputs))
+
+
 def test_an_unknown_version_is_named(tmp_path):
     with pytest.raises(WsodError, match="forged.safetensors has format version 99"):
         load_model(forge(tmp_path, {}, version=99))

@@ -132,6 +132,26 @@ def test_a_datasets_other_parts_are_never_written_over(rgb_model, capsys, source
     assert Path("set", part, "a.png").read_bytes() == before
 
 
+@pytest.mark.parametrize(("source", "out"), [("set/pics", "set/GT"), ("link", "set/GT"), ("set/pics", "set/RGB")])
+def test_a_dataset_is_not_written_over_wherever_the_photos_come_from(rgb_model, source, out):
+    kept = {path: save(path, PHOTO).read_bytes() for path in (Path("set", part, "a.png") for part in ("RGB", "GT"))}
+    save(Path("set/pics/a.png"), PHOTO)
+    Path("link").symlink_to("set/RGB")
+    assert predict(rgb_model, source, out=out) == 1
+    assert {path: path.read_bytes() for path in kept} == kept
+
+
+def test_masks_beside_images_may_be_written_until_they_hold_another_picture(rgb_model, capsys):
+    save(Path("images/a.jpg"), PHOTO)
+    Path("masks").mkdir()
+    for style in "soft", "binary":
+        assert predict(rgb_model, "images", "--style", style, out="masks") == 0
+    assert set(np.unique(read("masks/a.png"))) == {0, 255}
+    drawn = save(Path("masks/a.png"), MASK).read_bytes()
+    assert predict(rgb_model, "images", out="masks") == 1
+    assert Path("masks/a.png").read_bytes() == drawn
+
+
 def test_an_rgb_model_refuses_depth(rgb_model, capsys):
     assert predict(rgb_model, save(Path("photos/a.png"), PHOTO), "--depth", "maps") == 1
     assert "Leave out --depth" in capsys.readouterr().err

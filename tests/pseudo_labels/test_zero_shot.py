@@ -9,7 +9,8 @@ from wsod_lightning.data.folders import find_samples
 from wsod_lightning.data.tables import read_labels
 from wsod_lightning.errors import WsodError
 from wsod_lightning.pseudo_labels import zero_shot
-from wsod_lightning.pseudo_labels.zero_shot import ZeroShotLabeller, label_folder, read_vocabulary
+from wsod_lightning.pseudo_labels.vocabulary import read_vocabulary
+from wsod_lightning.pseudo_labels.zero_shot import ZeroShotLabeller, label_folder
 
 NAMES = ["dog", "fire engine", "café"]
 

@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from tests.training.conftest import CMSALGAN
 from wsod_lightning import Predictor
 from wsod_lightning.data.folders import find_samples
-from wsod_lightning.data.images import read_map
+from wsod_lightning.data.masks import read_map
 from wsod_lightning.data.preprocess import to_uint8
 from wsod_lightning.evaluation.scoring import score_folders
 from wsod_lightning.inference.export import export
@@ -149,6 +149,12 @@ def test_more_epochs_train_the_streams_further_and_end_in_the_edge_stage(launch,
 def test_the_edge_stage_takes_the_papers_share(epochs, edge, expected):
     settings = {"trainer": {"max_epochs": epochs}, "cmsalgan": {"edge": edge, "edge_epochs": None}}
     assert edge_epochs(OmegaConf.create(settings)) == expected
+
+
+@pytest.mark.parametrize("max_steps", [2, -1])
+def test_an_untrained_edge_module_is_named(launch, capsys, max_steps):
+    launch("cmsalgan", f"trainer.max_steps={max_steps}")
+    assert ("before the edge stage" in "".join(capsys.readouterr())) == (max_steps == 2)
 
 
 def test_it_learns_another_runs_pseudo_labels(launch, scenes):

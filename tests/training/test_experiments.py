@@ -13,7 +13,8 @@ from tests.processes import assert_same_outcome
 from tests.training.conftest import WEAKLY_SUPERVISED
 from wsod_lightning import Predictor
 from wsod_lightning.data.folders import find_samples
-from wsod_lightning.data.images import image_size, read_map
+from wsod_lightning.data.images import image_size
+from wsod_lightning.data.masks import read_map
 from wsod_lightning.data.preprocess import to_uint8
 from wsod_lightning.data.tables import read_labels
 from wsod_lightning.evaluation.scoring import score_folders
@@ -47,7 +48,7 @@ def test_each_experiment_leaves_what_it_promises(launch, scenes, experiment, cap
     assert predictor.uses_depth == experiment.startswith("rgbd")
     sample = find_samples(scenes / "test", depth=predictor.uses_depth)[0]
     saved = read_map(RUN / "predictions" / "test" / f"{sample.name}.png")
-    np.testing.assert_array_equal(saved, to_uint8(predictor(sample.image, sample.depth)))
+    np.testing.assert_allclose(saved, to_uint8(predictor(sample.image, sample.depth)), atol=1)
     scored = score_folders(RUN / "predictions" / "test", scenes / "test").metrics
     assert results["test"]["test"] == pytest.approx(scored, abs=1e-6)
     for sample in find_samples(scenes / "train", depth=False):
@@ -81,8 +82,11 @@ def test_one_override_fine_tunes_the_backbone(launch, tiny, frozen):
 def test_the_datasets_own_initial_labels_are_round_0(launch, scenes):
     shutil.copytree(scenes / "train", "own")
     shutil.copytree(scenes / "audit", "own/initial")
-    results = launch("rgb_small", "data.train=own", f"data.audit={scenes / 'audit'}", "update=none", "crf=off")
+    settings = ["rgb_small", "data.train=own", f"data.audit={scenes / 'audit'}", "update=none", "crf=off"]
+    results = launch(*settings)
     assert results["pseudo_labels"][0]["mae"] < 0.02
+    launch(*settings, "initial_labels.use_provided=false", "run_dir=ours")
+    assert json.loads(Path("ours/results.json").read_text())["pseudo_labels"][0]["mae"] > 0.02
 
 
 def test_audit_and_test_masks_change_nothing_that_is_learned(launch, scenes):
@@ -100,9 +104,9 @@ def test_the_saved_model_is_the_best_on_validation(launch, scenes):
     assert results["test"]["val"]["s_measure"] == pytest.approx(max(scores), abs=1e-3)
 
 
-@pytest.mark.parametrize("experiment", ["rgbd_small", "rgbd_fast"])
-def test_an_interrupted_run_resumes_to_the_same_bits(launch, experiment, monkeypatch):
-    settings = ["crf=off", "trainer.max_epochs=3"]
+@pytest.mark.parametrize(("experiment", "max_steps"), [("rgbd_small", -1), ("rgbd_fast", -1), ("rgbd_fast", 5)])
+def test_an_interrupted_run_resumes_to_the_same_bits(launch, experiment, max_steps, monkeypatch):
+    settings = ["crf=off", "trainer.max_epochs=3", f"trainer.max_steps={max_steps}"]
     launch(experiment, *settings, "run_dir=unbroken")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(WeaklySupervised, "on_train_batch_end", lambda self, *_: 1 / (1 - self.current_epoch))

@@ -1,17 +1,22 @@
 import json
 import os
 import signal
+import subprocess
+import sys
+import time
 from functools import partial
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 
-from tests.processes import Running, assert_same_outcome
+from tests.processes import Running, assert_same_outcome, wait_until_gone
 from tests.training import faults
 from tests.training.offline import OfflineRun
 from wsod_lightning.errors import WsodError
 from wsod_lightning.training.checkpoint import CheckpointFile
+from wsod_lightning.training.ranks import is_first_process
 
 RUN = Path("run")
 RECIPES = ["rgbd", "rgbd_fast", "cmsalgan"]
@@ -86,6 +91,37 @@ def test_a_fault_is_named_and_leaves_the_epoch_before(command, experiment, step,
     assert running.end() == 1
     pytest.LineMatcher(running.log.read_text().splitlines()).re_match_lines([f"error: .*{message}"])
     assert CheckpointFile().load_checkpoint(RUN / "last.ckpt")["epoch"] == 0
+
+
+def test_two_processes_stop_together_and_resume_to_the_same_bits(command):
+    settings = ["rgbd_fast", "crf=off", "trainer.devices=2", "trainer.max_epochs=4", "data.batch_size=2"]
+    module = [sys.executable, "-m", "wsod_lightning"]
+    for number, progress in (signal.SIGTERM, "round_01.png"), (signal.SIGKILL, "round_03.png"):
+        with psutil.Popen([*module, *command(*settings)]) as first:
+            while not (RUN / "panels" / progress).exists():
+                assert first.poll() is None
+                time.sleep(0.005)
+            others = first.children()
+            first.send_signal(number)
+            assert first.wait(40) != 0 and others
+        wait_until_gone(others, patience=40)
+    for run in "run", "unbroken":
+        subprocess.run([*module, *command(*settings, f"run_dir={run}")], check=True, timeout=600)
+    assert_same_outcome(RUN, Path("unbroken"))
+
+
+@pytest.mark.parametrize(
+    ("environment", "first"),
+    [
+        ({}, True),
+        ({"LOCAL_RANK": "1"}, False),
+        ({"SLURM_PROCID": "1"}, False),
+        ({"RANK": "0", "SLURM_PROCID": "1"}, True),
+    ],
+)
+def test_which_process_is_first(monkeypatch, environment, first):
+    monkeypatch.setattr(os, "environ", environment)
+    assert is_first_process() == first
 
 
 class MakesAFolder:

@@ -8,7 +8,7 @@ import torch
 from tests.processes import assert_same_outcome
 from wsod_lightning import Predictor
 from wsod_lightning.data.folders import find_samples
-from wsod_lightning.training.hardware import default_precision, default_workers
+from wsod_lightning.training.hardware import default_precision, loader_workers
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
 
@@ -18,16 +18,16 @@ def test_a_card_changes_the_defaults_unless_the_cpu_is_asked_for(monkeypatch, bf
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: bfloat)
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(total=1e10))
-    assert default_precision("auto") == expected and default_workers("auto") > 0
-    assert default_precision("cpu") == "32-true" and default_workers("cpu") == 0
+    assert default_precision("auto") == expected and loader_workers("auto") > 0
+    assert default_precision("cpu") == "32-true" and loader_workers("cpu") == 0
 
 
 def test_a_compiled_network_learns_and_saves_the_same(launch):
-    settings, graphs = ["rgb_small", "update=none", "crf=off", "trainer.max_epochs=1"], []
+    settings, graphs = ["rgb_small", "update=self", "crf=off", "trainer.max_epochs=1", "data.batch_size=4"], []
     launch(*settings, "run_dir=eager")
     with torch.compiler.set_stance(force_backend=lambda graph, _: graphs.append(graph) or graph.forward):
         launch(*settings, "network.compile=true")
-    assert graphs
+    assert len(graphs) == 1  # not again for the short batch, or for the refresh
     assert_same_outcome(Path("eager"), Path("run"))
 
 

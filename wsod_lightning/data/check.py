@@ -11,8 +11,17 @@ from pathlib import Path
 import numpy as np
 
 from wsod_lightning.data.decoding import decode_all
-from wsod_lightning.data.files import first_few, group_depth, group_files, one_each
-from wsod_lightning.data.folders import Sample, depth_folder, find_table, image_folder, initial_folder, mask_folder
+from wsod_lightning.data.files import first_few, group_depth, group_files, one_each, walk
+from wsod_lightning.data.folders import (
+    PART_FOLDERS,
+    Sample,
+    depth_folder,
+    find_table,
+    image_folder,
+    initial_folder,
+    mask_folder,
+)
+from wsod_lightning.data.naming import label_from_path
 from wsod_lightning.data.overlap import find_copies
 from wsod_lightning.data.tables import match_labels
 from wsod_lightning.errors import WsodError
@@ -77,6 +86,12 @@ def _check(folder: Path, table: Path | None) -> Findings:
             _check_table(findings, table or find_table(folder), list(photos))
         samples = [Sample(name, photo, depths.get(name), initials.get(name)) for name, photo in photos.items()]
         _check_contents(findings, samples, [masks.get(name) for name in photos])
+        if image_folder(folder) != folder:
+            inside = (path.relative_to(folder) for path in walk(folder))
+            findings.note(
+                "pictures in none of the dataset's parts",
+                [path for path in inside if path.parts[0].lower() not in PART_FOLDERS],
+            )
     return findings
 
 
@@ -117,7 +132,11 @@ def _part(
 
 def _check_table(findings: Findings, table: Path | None, names: list[str]) -> None:
     if table is None:
-        findings.notes.append("no label table; only training uses one, and the fast recipes can do without")
+        findings.categories.update(label.category for label in map(label_from_path, names) if label)
+        findings.notes.append(
+            f"no label table. The fast recipes would name {findings.categories.total()} photos by their folders or "
+            "file names, and the rest with CLIP"
+        )
         return
     categories, faults, unused = match_labels(table, names)
     findings.counts["labels"] = len(categories)

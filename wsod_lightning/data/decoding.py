@@ -1,19 +1,18 @@
 """Decodes every file of a set once, and keeps what was wrong with each."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import cv2
 import numpy as np
-from tqdm import tqdm
 
 from wsod_lightning.data.depth import read_depth
 from wsod_lightning.data.folders import Sample
-from wsod_lightning.data.images import FULL_SIZE_THREADS, check_same_view, read_image, read_map, read_mask
+from wsod_lightning.data.images import check_same_view, read_image
+from wsod_lightning.data.masks import read_map, read_mask
 from wsod_lightning.data.overlap import thumbnail
 from wsod_lightning.errors import WsodError
+from wsod_lightning.threads import PHOTO_THREADS, in_threads
 
 
 @dataclass
@@ -28,9 +27,8 @@ class Decoded:
 
 def decode_all(samples: Sequence[Sample], masks: Sequence[Path | None]) -> list[Decoded]:
     """One result for each sample, in order. `masks` has each one's human mask, if there is one."""
-    with ThreadPoolExecutor(min(cv2.getNumberOfCPUs(), FULL_SIZE_THREADS)) as pool:
-        results = pool.map(_decode, samples, masks)
-        return list(tqdm(results, "Checking files", len(samples), leave=False, unit="image", disable=None))
+    pairs = list(zip(samples, masks, strict=True))
+    return list(in_threads(lambda pair: _decode(*pair), pairs, "Checking files", PHOTO_THREADS))
 
 
 def _decode(sample: Sample, mask: Path | None) -> Decoded:

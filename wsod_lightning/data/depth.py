@@ -9,11 +9,11 @@ from wsod_lightning.data.images import (
     ImageSource,
     check_array,
     check_size,
-    describe,
     image_size,
     is_coloured,
     read_pixels,
     reading,
+    source_name,
     split_alpha,
 )
 from wsod_lightning.errors import WsodError
@@ -39,7 +39,7 @@ def _read_values(source: ImageSource) -> np.ndarray:
     finite = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
     if is_coloured(finite, white=255 if values.dtype == np.uint8 else np.abs(finite).max()):
         raise WsodError(
-            f"Cannot use {describe(source)} as depth: it is a colour-mapped picture. "
+            f"Cannot use {source_name(source)} as depth: it is a colour-mapped picture. "
             "Give the depth values themselves, as a grey PNG, a TIFF or a .npy file."
         )
     return values[..., 1]
@@ -57,7 +57,12 @@ def _decode(path: Path) -> ImageSource:
             import tifffile  # slow to import, and seldom needed
 
             with tifffile.TiffFile(path) as tiff:
-                check_size(tiff.pages.first.imagelength, tiff.pages.first.imagewidth, path)
+                page = tiff.pages.first
+                check_size(page.imagelength, page.imagewidth, path)
+                if page.axes == "SYX":  # OpenCV misreads channels that are stored one after the other
+                    return np.moveaxis(page.asarray(), 0, 2)
+                if page.dtype in (np.float16, np.uint32):  # and reads neither of these
+                    return page.asarray()
         elif suffix == ".png":
             image_size(path)  # applies the pixel limit
         else:
@@ -75,6 +80,7 @@ def _fill_holes(values: np.ndarray) -> np.ndarray:
     holes = ~np.isfinite(depth)
     if values.itemsize > 1:  # in 8-bit depth zero is a value like any other
         holes |= depth == 0
+        holes |= _no_reading(depth, depth[~holes], values.dtype)
     if not holes.any():
         return depth
     if holes.all():
@@ -83,8 +89,23 @@ def _fill_holes(values: np.ndarray) -> np.ndarray:
     return depth[~holes][closest - 1]  # the labels count measured pixels in reading order, from 1
 
 
+def _no_reading(depth: np.ndarray, measured: np.ndarray, dtype: np.dtype) -> np.ndarray | bool:
+    """Where a sensor has written a marker of its own, such as 65535 or -1, for a hole."""
+    marker = 65535 if dtype == np.uint16 else measured.min(initial=0)
+    rest = measured[measured != marker]
+    if not 0 < rest.size < measured.size or rest.min() == rest.max():
+        return False
+    if dtype != np.uint16:
+        return marker < 0 < rest.min() and depth == marker
+    # Millimetres, or their negative, keep to one end of the range. Widened 8-bit values are multiples of 257.
+    return (rest.max() < 2**14 or rest.min() > marker - 2**14) and (rest % 257).any() and depth == marker
+
+
 def _rein_in(depth: np.ndarray) -> np.ndarray:
-    """Beside an outlier such as 1e10, float32 would round the whole scene to one value."""
+    """Beside an outlier, or a renderer's sky at 1e10, the whole scene would round to one value."""
+    scene = float(np.abs(depth[depth < depth.max()]).max(initial=0))
+    if float(depth.max()) > 1e4 * scene > 0:
+        depth = np.minimum(depth, 1.25 * scene)
     spared = int(_OUTLIERS * depth.size)
     low, high = np.partition(depth, [spared, -1 - spared], axis=None)[[spared, -1 - spared]].astype(float)
     reach = 1000 * (high - low)

@@ -12,7 +12,8 @@ from wsod_lightning.errors import WsodError
 DEPTH_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
 # Listed with the rest, so that each is reported when it is read and the others can still be processed.
 UNREADABLE_SUFFIXES = frozenset(
-    {".arw", ".avif", ".cr2", ".cr3", ".dng", ".exr", ".heic", ".heif", ".jp2", ".jxl", ".nef", ".orf", ".raf", ".rw2"}
+    {".avif", ".exr", ".heic", ".heif", ".hif", ".jp2", ".jxl", ".pfm", ".psd", ".tga"}
+    | {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw"}
 )
 
 _SYSTEM_FOLDERS = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}

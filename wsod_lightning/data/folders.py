@@ -4,31 +4,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from wsod_lightning.data.files import DEPTH_SUFFIXES, entries, first_few, list_files, pair_depth, require, walk
-from wsod_lightning.data.images import IMAGE_SUFFIXES
+from wsod_lightning.data.files import entries, first_few, list_files, pair_depth, require, walk
 from wsod_lightning.errors import WsodError
 
-__all__ = [
-    "DEPTH_SUFFIXES",
-    "IMAGE_SUFFIXES",
-    "Sample",
-    "depth_folder",
-    "find_masks",
-    "find_samples",
-    "find_table",
-    "image_folder",
-    "initial_folder",
-    "list_files",
-    "mask_folder",
-    "pair_depth",
-    "require",
-]
-
-PHOTO_FOLDERS = {"rgb", "images", "train_images", "test_images", "duts-tr-image", "duts-te-image"}
+PHOTO_FOLDERS = {"rgb", "images", "imgs", "jpegimages", "train_images", "test_images", "duts-tr-image", "duts-te-image"}
 _DEPTH = {"depth", "depths", "train_depth", "test_depth"}
 MASK_FOLDERS = {"gt", "masks", "train_masks", "test_masks", "duts-tr-mask", "duts-te-mask", "ground_truth_mask"}
 _INITIAL = {"initial", "fake_mask"}
 _NOT_PHOTOS = _DEPTH | MASK_FOLDERS | _INITIAL
+PART_FOLDERS = PHOTO_FOLDERS | _NOT_PHOTOS
 
 
 @dataclass(frozen=True)
@@ -90,7 +74,9 @@ def mask_folder(folder: str | Path) -> Path | None:
 
 def parts_beside(paths: Collection[Path]) -> list[Path]:
     """The depth, masks and initial labels of the datasets that `paths` are, or among whose photos they lie."""
-    above = {folder for path in map(Path.absolute, paths) for folder in (path, *path.parents)}
+    above = {
+        folder for given in paths for path in (given.absolute(), given.resolve()) for folder in (path, *path.parents)
+    }
     datasets = {folder.parent for folder in above if folder.name.lower() in PHOTO_FOLDERS}
     return [part for folder in {*datasets, *filter(Path.is_dir, paths)} for part in _children(folder, _NOT_PHOTOS)]
 
@@ -100,9 +86,9 @@ def find_masks(folder: str | Path) -> dict[str, Path]:
     folder = Path(folder)
     if masks := mask_folder(folder):
         return list_files(masks)
-    if _children(folder, PHOTO_FOLDERS | _NOT_PHOTOS):
+    if _children(folder, PART_FOLDERS):
         raise WsodError(f"{folder} is a dataset without masks. Put them in {folder / 'GT'}.")
-    _refuse_parts_below(folder, PHOTO_FOLDERS | _NOT_PHOTOS)
+    _refuse_parts_below(folder, PART_FOLDERS)
     return list_files(folder)
 
 

@@ -12,8 +12,9 @@ from torch.utils.data import Dataset
 from wsod_lightning.cache import CachedArrays, digest, file_digest
 from wsod_lightning.data.depth import read_depth
 from wsod_lightning.data.folders import Sample
-from wsod_lightning.data.images import FULL_SIZE_THREADS, read_image
+from wsod_lightning.data.images import read_image
 from wsod_lightning.data.preprocess import network_input
+from wsod_lightning.threads import PHOTO_THREADS
 
 
 def unit_range(pixels: Tensor) -> Tensor:
@@ -63,7 +64,7 @@ class ImageSet(Dataset[dict[str, Any]]):
             for key, sample in zip(self.photo_keys, samples, strict=True)
         ]
         self.inputs = CachedArrays.under(cache_dir, "inputs", size, keys)  # uint8 [3 or 4, size, size]
-        fill(self.inputs, self._read, "Reading images", most_threads=FULL_SIZE_THREADS)
+        fill(self.inputs, self._read, "Reading images", most_threads=PHOTO_THREADS)
         self.features: CachedArrays | None = None  # a frozen backbone's maps
 
     def __len__(self) -> int:
@@ -74,20 +75,6 @@ class ImageSet(Dataset[dict[str, Any]]):
         if self.features is not None:
             item |= {f"features_{level}": maps for level, maps in enumerate(unpack(self.features[index]))}
         return item
-
-    def derived(
-        self, kind: str, settings: Any, compute: Callable[[Tensor], list[Tensor]], device: torch.device, title: str
-    ) -> CachedArrays:
-        """`compute`, which takes photos [B, 3, size, size] in [0, 1], for every photo. `unpack` opens an entry."""
-
-        @torch.no_grad()
-        def batch(indices: list[int]) -> np.ndarray:
-            photos = torch.from_numpy(self.inputs.stack(indices)[:, :3]).to(device)
-            return pack(compute(unit_range(photos)))
-
-        arrays = CachedArrays.under(self.cache_dir, kind, [self.size, settings], self.photo_keys)
-        fill(arrays, batch, title, on_gpu=device.type != "cpu")
-        return arrays
 
     def _read(self, indices: list[int]) -> Iterator[np.ndarray]:
         for sample in (self.samples[index] for index in indices):

@@ -1,12 +1,13 @@
-"""Photos, masks and maps, from the forms that users have to 8-bit arrays."""
+"""Picture files, from the forms that users have to arrays, and back to PNG."""
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.PngImagePlugin import PngInfo
 
 from wsod_lightning.atomic import replacing
 from wsod_lightning.errors import WsodError
@@ -14,8 +15,9 @@ from wsod_lightning.errors import WsodError
 ImageSource = str | Path | Image.Image | np.ndarray
 
 MAX_PIXELS = 80_000_000  # above a phone's 50 or 64 megapixels, below Pillow's own limit
-FULL_SIZE_THREADS = 4  # the most that read at once, since each holds a photo at its full size
-IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+IMAGE_SUFFIXES = frozenset(
+    {".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".mpo", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+)
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 _NEARLY_SQUARE = 1.15
@@ -32,7 +34,7 @@ _UPRIGHT = {  # by EXIF orientation
 
 def read_image(source: ImageSource) -> np.ndarray:
     """uint8 [H, W, 3] as a viewer shows the photo: upright, and white where it is transparent."""
-    colour, alpha = split_alpha(_eight_bit(read_pixels(source), source))
+    colour, alpha = read_eight_bit(source)
     if colour.ndim == 2:
         colour = np.dstack([colour] * 3)
     if alpha is not None and alpha.min() < 255:
@@ -41,22 +43,24 @@ def read_image(source: ImageSource) -> np.ndarray:
     return np.require(colour, requirements=["C", "W"])  # the CRF and torch want it contiguous and writable
 
 
-def read_mask(path: str | Path) -> np.ndarray:
-    """A human mask, uint8 [H, W] with the object at 255. Soft edges are kept."""
-    mask = _read_grey(path)
-    return mask * 255 if mask.max() == 1 else mask
+def read_eight_bit(source: ImageSource) -> tuple[np.ndarray, np.ndarray | None]:
+    """uint8 grey or RGB, and the alpha channel if there is one."""
+    return split_alpha(_eight_bit(read_pixels(source), source))
 
 
-def read_map(path: str | Path) -> np.ndarray:
-    """A predicted or initial map, uint8 [H, W]."""
-    grey = _read_grey(path)
-    # Scoring stretches every map that is not constant, so this changes no score.
-    return grey * 255 if grey.max() == 1 and grey.min() == 0 else grey
-
-
-def write_map(path: str | Path, array: np.ndarray) -> None:
+def write_png(path: str | Path, array: np.ndarray, software: str | None = None) -> None:
+    text = PngInfo()
+    if software:
+        text.add_text("Software", software)
     with replacing(Path(path)) as draft:
-        Image.fromarray(array).save(draft, "PNG", compress_level=1)
+        Image.fromarray(array).save(draft, "PNG", compress_level=1, pnginfo=text)
+
+
+def software_of(path: Path) -> str | None:
+    """The program that a PNG names as its maker."""
+    with suppress(WsodError), _opened(path) as picture:
+        return picture.info.get("Software")
+    return None
 
 
 def image_size(path: str | Path) -> tuple[int, int]:
@@ -88,15 +92,17 @@ def split_alpha(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     return pixels[..., 0] if channels < 3 else pixels[..., :3], pixels[..., -1] if channels in (2, 4) else None
 
 
-def is_coloured(rgb: np.ndarray, white: float = 255) -> bool:
-    """Whether the channels differ by more than lossy compression makes them."""
+def is_coloured(rgb: np.ndarray, white: float = 255, share: float = 1e-3) -> bool:
+    """Whether, in more than `share` of the pixels, the channels differ by more than lossy compression makes them."""
     channels = np.ascontiguousarray(np.moveaxis(rgb, 2, 0))
-    return bool(np.mean(np.ptp(channels, axis=0) > white / 16) > 1e-3)
+    return bool(np.mean(np.ptp(channels, axis=0) > white / 16) > share)
 
 
 def check_array(array: np.ndarray, source: ImageSource) -> None:
     if array.dtype.kind not in "buif" or not (array.ndim == 2 or array.ndim == 3 and 1 <= array.shape[2] <= 4):
-        raise WsodError(f"Cannot use {describe(source)}. Give numbers as [height, width] or [height, width, channels].")
+        raise WsodError(
+            f"Cannot use {source_name(source)}. Give numbers as [height, width] or [height, width, channels]."
+        )
     check_size(array.shape[0], array.shape[1], source)
 
 
@@ -104,7 +110,7 @@ def check_size(height: int, width: int, source: ImageSource) -> None:
     if height * width > MAX_PIXELS:
         raise _too_large(source)
     if height * width == 0:
-        raise WsodError(f"Cannot use {describe(source)}: it has no pixels.")
+        raise WsodError(f"Cannot use {source_name(source)}: it has no pixels.")
 
 
 def check_same_view(shape: tuple[int, ...], source: ImageSource, other: tuple[int, ...], what: str) -> None:
@@ -112,12 +118,12 @@ def check_same_view(shape: tuple[int, ...], source: ImageSource, other: tuple[in
     standing, lying = sorted([shape[0] / shape[1], other[0] / other[1]], reverse=True)
     if standing > _NEARLY_SQUARE and lying < 1 / _NEARLY_SQUARE:
         raise WsodError(
-            f"Cannot use {describe(source)}: it is {shape[1]} x {shape[0]}, and {what} is {other[1]} x {other[0]}. "
+            f"Cannot use {source_name(source)}: it is {shape[1]} x {shape[0]}, and {what} is {other[1]} x {other[0]}. "
             "Turn it to match; a photo counts as a viewer shows it, after its EXIF rotation."
         )
 
 
-def describe(source: ImageSource) -> str:
+def source_name(source: ImageSource) -> str:
     if isinstance(source, np.ndarray):
         return f"the {source.dtype} array of shape {source.shape}"
     if isinstance(source, Image.Image):
@@ -136,12 +142,12 @@ def reading(source: ImageSource) -> Iterator[None]:
         raise _too_large(source) from error
     except UnidentifiedImageError as error:
         raise WsodError(
-            f"Cannot read {describe(source)}: it is damaged, or not a JPEG, PNG, BMP, TIFF or WebP picture. "
+            f"Cannot read {source_name(source)}: it is damaged, or not a JPEG, PNG, BMP, TIFF or WebP picture. "
             "Convert it to one of these, or remove it."
         ) from error
     except Exception as error:  # decoders raise anything from SyntaxError to struct.error on a damaged file
         reason = getattr(error, "strerror", None) or error
-        raise WsodError(f"Cannot read {describe(source)}: {reason}. Replace it with a good copy.") from error
+        raise WsodError(f"Cannot read {source_name(source)}: {reason}. Replace it with a good copy.") from error
 
 
 @contextmanager
@@ -160,7 +166,7 @@ def _opened(source: str | Path | Image.Image) -> Iterator[Image.Image]:
 
 
 def _too_large(source: ImageSource) -> WsodError:
-    return WsodError(f"Cannot use {describe(source)}: the limit is {MAX_PIXELS // 10**6} megapixels. Scale it down.")
+    return WsodError(f"Cannot use {source_name(source)}: the limit is {MAX_PIXELS // 10**6} megapixels. Scale it down.")
 
 
 def _orientation(picture: Image.Image) -> int:
@@ -177,38 +183,11 @@ def _eight_bit(pixels: np.ndarray, source: ImageSource) -> np.ndarray:
     if pixels.dtype == np.uint8:
         return pixels
     low, high = pixels.min(), pixels.max()
-    # Wider integers that fit in a byte are 8-bit values in a larger type.
-    white = 1 if pixels.dtype.kind in "bf" else 255 if high <= 255 else 65535
+    # Wider integers may hold 8-bit values, or a camera's 10 or 12 bits, which as 16 bits would be all but black.
+    white = 1 if pixels.dtype.kind in "bf" else next((most for most in (255, 1023, 4095) if high <= most), 65535)
     if not -1e-3 <= low <= high <= white + 1e-3:
         raise WsodError(
-            f"Cannot use {describe(source)}: its values run from {low} to {high}. "
+            f"Cannot use {source_name(source)}: its values run from {low} to {high}. "
             "Give 8-bit or 16-bit integers, or floats from 0 to 1."
         )
     return np.rint(pixels * np.float32(255 / white)).astype(np.uint8)
-
-
-def _is_black_and_white(pixels: np.ndarray) -> bool:
-    """Of a row of pixels, [N] or [N, 3]."""
-    black, white = (np.count_nonzero(found) / max(pixels.size, 1) for found in (pixels == 0, pixels == 255))
-    two_tone = bool(min(black, white) > 0.001 and black + white > 0.95)
-    return two_tone and not (pixels.ndim == 2 and is_coloured(pixels[None]))
-
-
-def _read_grey(path: str | Path) -> np.ndarray:
-    colour, alpha = split_alpha(_eight_bit(read_pixels(path), path))
-    if alpha is not None and alpha.min() < 128:
-        if _is_black_and_white(colour[alpha == 255]):
-            raise WsodError(
-                f"{path} has one mask in black and white, and another in its transparency. Save it with only one."
-            )
-        return alpha.copy()
-    if colour.ndim == 2:
-        return colour
-    if not is_coloured(colour):
-        return np.array(Image.fromarray(colour).convert("L"))
-    # Annotation tools paint objects in a colour on black, and its luminance would pass for background.
-    brightness = colour.max(axis=2)
-    painted, black = brightness > brightness.max() / 2, brightness < brightness.max() / 4
-    if not black.any() or np.mean(painted | black) < 0.95:
-        raise WsodError(f"{path} is a colour picture, not a mask or a map. Give the object in white on black.")
-    return painted.astype(np.uint8) * 255

@@ -9,13 +9,17 @@ import torch
 
 from wsod_lightning.cache import CachedArrays, file_digest
 from wsod_lightning.data.folders import Sample
-from wsod_lightning.data.image_set import ImageSet
-from wsod_lightning.data.images import read_mask
+from wsod_lightning.data.image_set import ImageSet, fill
+from wsod_lightning.data.masks import read_map, read_mask
 from wsod_lightning.data.preprocess import resize
 
 
 def square_mask(path: Path, size: int) -> np.ndarray:
     return resize(read_mask(path), (size, size))
+
+
+def square_map(path: Path, size: int) -> np.ndarray:
+    return resize(read_map(path), (size, size))
 
 
 def square_edges(path: Path, size: int) -> np.ndarray:
@@ -31,11 +35,11 @@ class MaskedSet(ImageSet):
         masks: Sequence[Path],
         size: int,
         cache_dir: Path,
-        read: Callable[[Path, int], np.ndarray] = square_mask,
+        read: Callable[[Path, int], np.ndarray],
     ) -> None:
         super().__init__(samples, size, cache_dir)
         self.masks = CachedArrays.under(cache_dir, read.__name__, size, [file_digest(mask) for mask in masks])
-        self.masks.fill(lambda indices: (read(masks[index], size) for index in indices), "Reading masks")
+        fill(self.masks, lambda indices: (read(masks[index], size) for index in indices), "Reading masks")
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         return super().__getitem__(index) | {"mask": torch.from_numpy(self.masks[index])[None]}

@@ -1,7 +1,11 @@
 """The one preprocessing, shared by training, testing, prediction and export."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
+
+Refiner = Callable[[np.ndarray, np.ndarray], np.ndarray]  # a photo [H, W, 3] and a map [H, W] to a map, all uint8
 
 
 def resize(array: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -110,11 +110,16 @@ def _rows(table: Path) -> Iterator[tuple[int, str, str, bool]]:
             raise WsodError(f"{table}, line {reader.line_num}: {error}. Check that cell's quotes.") from error
     if "\0" in text:  # UTF-16 without a BOM passes for UTF-8
         raise WsodError(f"{table} is not UTF-8 text. Save it as CSV in the UTF-8 encoding.")
-    raise WsodError(f"{table} has no header row. Put `image,category` above the labels.")
+    raise WsodError(f"{table} has no header row in {_encoding(table)[1]}. Put `image,category` above the labels.")
+
+
+def _encoding(table: Path) -> tuple[str, str]:
+    """The codec, and its name for users."""
+    return ("gbk", "GBK") if table.name.lower() == "caps.csv" else ("utf-8-sig", "UTF-8")
 
 
 def _read_text(table: Path) -> str:
-    codec, encoding = ("gbk", "GBK") if table.name.lower() == "caps.csv" else ("utf-8-sig", "UTF-8")
+    codec, encoding = _encoding(table)
     try:
         return table.read_text(codec)
     except UnicodeDecodeError as error:

@@ -8,7 +8,18 @@ import numpy as np
 
 from wsod_lightning.evaluation.weighted_f import weighted_f_measure
 
-METRICS = ("s_measure", "mae", "max_f", "mean_f", "adaptive_f", "weighted_f", "max_e", "mean_e", "adaptive_e")
+HEADINGS = {
+    "s_measure": "S",
+    "mae": "MAE",
+    "max_f": "max F",
+    "mean_f": "mean F",
+    "adaptive_f": "adaptive F",
+    "weighted_f": "weighted F",
+    "max_e": "max E",
+    "mean_e": "mean E",
+    "adaptive_e": "adaptive E",
+}
+METRICS = tuple(HEADINGS)
 
 LEVELS = 256
 # S, MAE and weighted F; then F, and then E, at each level and at the adaptive threshold.

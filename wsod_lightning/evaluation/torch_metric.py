@@ -21,8 +21,8 @@ class SaliencyMetrics(Metric):
     total: Tensor
     images: Tensor
 
-    def __init__(self, sync_on_compute: bool = True) -> None:
-        super().__init__(sync_on_compute=sync_on_compute)
+    def __init__(self) -> None:
+        super().__init__()
         self.add_state("total", torch.zeros(STATISTICS, dtype=torch.int64), dist_reduce_fx="sum")
         self.add_state("images", torch.tensor(0), dist_reduce_fx="sum")
 

@@ -12,9 +12,10 @@ import torch
 from scipy.special import expit
 
 from wsod_lightning.atomic import replacing
+from wsod_lightning.data.preprocess import to_uint8
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.int8 import has_linear_layers, save_int8
-from wsod_lightning.inference.metadata import write_header
+from wsod_lightning.inference.metadata import new_header
 from wsod_lightning.inference.onnx_runtime import INPUT, OUTPUT, OnnxRuntime
 from wsod_lightning.inference.torch_runtime import TorchRuntime
 
@@ -31,7 +32,7 @@ def export(model: Path, out: Path, *, int8: bool = False, allow: Collection[str]
     probes = _probes(original.size, original.uses_depth)
     with replacing(out) as draft, _quiet():
         graph = _trace(original.network, probes, model)
-        onnx.helper.set_model_props(graph, write_header(int8=int8, **_processing(original.size, original.uses_depth)))
+        onnx.helper.set_model_props(graph, new_header(int8=int8, **_processing(original.size, original.uses_depth)))
         if not int8:
             onnx.save(graph, draft, format="protobuf")
         elif has_linear_layers(graph):
@@ -53,7 +54,7 @@ def _trace(network: torch.nn.Module, probes: np.ndarray, model: Path) -> onnx.Mo
     try:
         program = torch.onnx.export(
             network,
-            (torch.from_numpy(probes),),
+            (torch.from_numpy(probes) / 255,),
             input_names=[INPUT],
             output_names=[OUTPUT],
             dynamic_shapes=({0: "batch"},),
@@ -93,7 +94,7 @@ def _probes(size: int, uses_depth: bool) -> np.ndarray:
         disc = np.hypot(rows - row, columns - column) < 0.25
         figure, ground = random.uniform(0.6, 1, (4, 1, 1)), random.uniform(0, 0.3, (4, 1, 1)) + 0.2 * rows
         scenes.append(np.where(disc, figure, ground) + random.normal(0, 0.02, (4, size, size)))
-    return np.stack(scenes)[:, : 3 + uses_depth].clip(0, 1).astype(np.float32)
+    return to_uint8(np.stack(scenes)[:, : 3 + uses_depth])
 
 
 @contextmanager

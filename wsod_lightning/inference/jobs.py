@@ -4,11 +4,15 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 
-from wsod_lightning.data.files import name_of
-from wsod_lightning.data.folders import depth_folder, image_folder, list_files, pair_depth, parts_beside
+from wsod_lightning.data.files import DEPTH_SUFFIXES, list_files, name_of, pair_depth, walk
+from wsod_lightning.data.folders import PART_FOLDERS, depth_folder, image_folder, parts_beside
+from wsod_lightning.data.images import software_of
 from wsod_lightning.errors import WsodError
+
+SOFTWARE = "wsod predict"  # in each output's header
 
 
 @dataclass(frozen=True)
@@ -52,10 +56,15 @@ def plan(sources: Sequence[Path], out: Path, depth: Path | None, uses_depth: boo
 
     for maps, names in unpaired.items():
         depths |= pair_depth(names, maps)
-    folders += [*unpaired, *parts_beside(sources)]
+    folders += [*unpaired, *filterfalse(_holds_only_outputs, parts_beside(sources))]
     jobs = [Job(image, depths.get(name), out / f"{name}.png") for name, image in images.items()]
     _keep_apart(jobs, folders, out)
     return jobs
+
+
+def _holds_only_outputs(folder: Path) -> bool:
+    """A masks/ beside images/ may be a dataset's, or the last command's --out."""
+    return not folder.is_dir() or all(software_of(path) == SOFTWARE for path in walk(folder, DEPTH_SUFFIXES))
 
 
 def _keep_apart(jobs: Sequence[Job], folders: Sequence[Path], out: Path) -> None:
@@ -71,9 +80,12 @@ def _keep_apart(jobs: Sequence[Job], folders: Sequence[Path], out: Path) -> None
                 f"Writing to {folder} would put outputs among the inputs, or among their dataset's masks or depth. "
                 "Choose another --out."
             )
+    named_as_part = Path(os.path.realpath(out)).name.lower() in PART_FOLDERS
     for job in jobs:
         if _identities(job.output) & files:
             raise WsodError(f"{job.output} is one of the inputs, by way of a link. Choose an --out other than {out}.")
+        if named_as_part and _identities(job.output) and software_of(job.output) != SOFTWARE:
+            raise WsodError(f"{job.output} may be a dataset's own file, and would be replaced. Choose another --out.")
 
 
 def _identities(*paths: Path) -> set[tuple[int, int]]:

@@ -11,7 +11,7 @@ KEY = "wsod_lightning"
 FORMAT_VERSION = 1
 
 
-def write_header(**fields: Any) -> dict[str, str]:
+def new_header(**fields: Any) -> dict[str, str]:
     return {KEY: json.dumps({"format_version": FORMAT_VERSION, **fields})}
 
 

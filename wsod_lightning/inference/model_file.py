@@ -11,7 +11,7 @@ from torch import nn
 
 from wsod_lightning.atomic import replacing
 from wsod_lightning.errors import WsodError
-from wsod_lightning.inference.metadata import read_header, write_header
+from wsod_lightning.inference.metadata import new_header, read_header
 from wsod_lightning.networks.backbones import Backbone
 from wsod_lightning.networks.layers import describe
 
@@ -19,7 +19,7 @@ _TRUSTED = "wsod_lightning.networks."
 
 
 def save_model(network: nn.Module, path: str | Path) -> None:
-    header = write_header(network=network.spec())  # type: ignore[operator]
+    header = new_header(network=network.spec())  # type: ignore[operator]
     # Copies, since safetensors refuses tied or strided tensors.
     weights = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in network.state_dict().items()}
     with replacing(Path(path)) as draft:
@@ -57,8 +57,11 @@ def _build(spec: Any, allow: Collection[str]) -> Any:
     if not isinstance(spec, dict):
         return spec
     constructor = _module_class(spec["_target_"], allow) if "_target_" in spec else dict
-    if issubclass(constructor, Backbone) and spec["_target_"].startswith(_TRUSTED) and _fetches_weights(spec):
-        raise WsodError(f"it asks for the pretrained weights of {spec['name']}, and a model file must hold its own.")
+    if issubclass(constructor, Backbone) and spec["_target_"].startswith(_TRUSTED):
+        if _fetches_weights(spec):
+            raise WsodError(f"it asks for the pretrained weights of {spec['name']}. A model file must hold its own.")
+        if "options" in spec:  # timm would open this file, whose weights the model's own then replace
+            spec = spec | {"options": dict(spec["options"] or {}, checkpoint_path=None)}
     return constructor(**{key: _build(value, allow) for key, value in spec.items() if key != "_target_"})
 
 

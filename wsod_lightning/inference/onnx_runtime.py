@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import onnxruntime
 
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.metadata import read_header
+from wsod_lightning.threads import cores
 
 INPUT, OUTPUT = "image", "logits"
 
@@ -30,8 +30,12 @@ class OnnxRuntime:
         # batch. One call on each core never waits for another; the threads of one call meet after every operator.
         on_cpu = self.providers[0][0] == "CPUExecutionProvider"
         session = self._session(self.threads if len(inputs) == 1 and on_cpu else 1)
+
+        def run(pixels: np.ndarray) -> np.ndarray:
+            return session.run([OUTPUT], {INPUT: pixels[None] / np.float32(255)})[0][0, 0]
+
         with ThreadPoolExecutor(self.threads) as pool:
-            return np.stack(list(pool.map(lambda one: session.run([OUTPUT], {INPUT: one[None]})[0][0, 0], inputs)))
+            return np.stack(list(pool.map(run, inputs)))
 
     def _session(self, threads: int) -> onnxruntime.InferenceSession:
         if threads in self.sessions:
@@ -51,7 +55,7 @@ class OnnxRuntime:
 def _threads() -> int:
     # By itself ONNX Runtime heeds neither OMP_NUM_THREADS nor a container's CPU quota.
     threads = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, int(threads)) if threads.isdecimal() else cv2.getNumberOfCPUs()
+    return max(1, int(threads)) if threads.isdecimal() else cores()
 
 
 def _pick_providers(device: str) -> list[tuple[str, dict[str, Any]]]:

@@ -1,24 +1,23 @@
 """`wsod predict`: image files in, PNG files out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
-import cv2
 import numpy as np
 from tqdm import tqdm
 
-from wsod_lightning.data.images import FULL_SIZE_THREADS, read_image, write_map
-from wsod_lightning.data.preprocess import to_uint8
+from wsod_lightning.data.images import read_image, write_png
+from wsod_lightning.data.preprocess import Refiner, to_uint8
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference import styles
-from wsod_lightning.inference.jobs import Job, plan
+from wsod_lightning.inference.jobs import SOFTWARE, Job, plan
 from wsod_lightning.inference.maps import saliency_map
 from wsod_lightning.inference.predictor import Predictor
+from wsod_lightning.threads import PHOTO_THREADS, cores
 
 Style = Literal["soft", "binary", "cutout", "overlay"]
-Refiner = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def predict_files(
@@ -28,17 +27,28 @@ def predict_files(
     *,
     depth: Path | None = None,
     style: Style = "soft",
-    crf: bool = False,
+    refine: Refiner | None = None,
     batch_size: int | None = None,
 ) -> tuple[int, list[str]]:
     """Return the number of images written, and a message for each that could not be read. A failed write raises."""
     jobs = plan(sources, out, depth, predictor.uses_depth)
-    refine = _dense_crf() if crf else None
+    problems = run_jobs(predictor, jobs, style, refine, batch_size)
+    return len(jobs) - len(problems), problems
+
+
+def run_jobs(
+    predictor: Predictor,
+    jobs: Sequence[Job],
+    style: Style = "soft",
+    refine: Refiner | None = None,
+    batch_size: int | None = None,
+) -> list[str]:
+    """Return a message for each image that could not be read."""
     batch_size = batch_size or predictor.runtime.batch_size
     problems = []
     writes: list[Future[None]] = []
     with (
-        ThreadPoolExecutor(min(cv2.getNumberOfCPUs(), FULL_SIZE_THREADS)) as pool,
+        ThreadPoolExecutor(min(cores(), PHOTO_THREADS)) as pool,
         tqdm(total=len(jobs), desc="Predicting", unit="image", leave=False, disable=None) as progress,
     ):
 
@@ -62,7 +72,7 @@ def predict_files(
             writes = [pool.submit(_write, job, logits, sizes[job], style, refine) for job, logits in results]
             progress.update(len(reads))
         _finish(writes)
-    return len(jobs) - len(problems), problems
+    return problems
 
 
 def _finish(writes: Sequence[Future[None]]) -> None:
@@ -83,10 +93,4 @@ def _write(job: Job, logits: np.ndarray, size: tuple[int, int], style: Style, re
             picture = styles.cutout(photo, picture)
         case "overlay":
             picture = styles.overlay(photo, picture)
-    write_map(job.output, picture)
-
-
-def _dense_crf() -> Refiner:
-    from wsod_lightning.pseudo_labels.crf import DenseCrf
-
-    return DenseCrf()
+    write_png(job.output, picture, SOFTWARE)

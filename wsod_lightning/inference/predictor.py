@@ -19,7 +19,7 @@ class Runtime(Protocol):
     batch_size: int  # enough images to keep it busy
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        """float32 [batch, 3 or 4, size, size] in [0, 1] to logits [batch, h, w]."""
+        """uint8 [batch, 3 or 4, size, size] to logits [batch, h, w]."""
 
 
 class Predictor:
@@ -68,4 +68,4 @@ class Predictor:
 
     def logits(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
         """Run a batch of prepared inputs. `saliency_map` turns each result into a map."""
-        return self.runtime(np.stack(prepared).astype(np.float32) / 255)
+        return self.runtime(np.stack(prepared))

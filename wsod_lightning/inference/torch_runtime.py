@@ -9,6 +9,7 @@ import torch
 
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.model_file import load_model
+from wsod_lightning.networks.precision import has_bfloat16
 
 
 class TorchRuntime:
@@ -16,8 +17,8 @@ class TorchRuntime:
         self.device = _pick_device(device)
         self.network = load_model(path, allow).to(self.device)
         on_cuda = self.device.type == "cuda"
-        self.batch_size = 32 if on_cuda else 8
-        self.mixed_precision = on_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.batch_size = 64 if on_cuda else 8
+        self.mixed_precision = on_cuda and has_bfloat16(self.device)
         if on_cuda:
             self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.size = cast(int, self.network.size)
@@ -25,8 +26,9 @@ class TorchRuntime:
 
     @torch.inference_mode()
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        pixels = torch.from_numpy(inputs).to(self.device) / 255  # as bytes, a quarter as much goes to the card
         with torch.autocast("cuda", torch.bfloat16, enabled=self.mixed_precision):
-            return self.network(torch.from_numpy(inputs).to(self.device))[:, 0].float().cpu().numpy()
+            return self.network(pixels)[:, 0].float().cpu().numpy()
 
 
 def _pick_device(name: str) -> torch.device:

@@ -61,7 +61,10 @@ class TimmBackbone(Backbone):
 def _transformers_model(model_class: Any, name: str | None, architecture: Mapping[str, Any] | None) -> Any:
     """Pretrained weights from a hub name or a folder; random ones of the given architecture when `name` is None."""
     if name is None:
-        return model_class(model_class.config_class(**(architecture or {})))
+        # Only a config's own fields. Other keywords can have transformers fetch and run an attention kernel.
+        fields = {key for key in model_class.config_class().to_dict() if not key.startswith("_")}
+        settings = {key: value for key, value in (architecture or {}).items() if key in fields}
+        return model_class(model_class.config_class(**settings))
     with fetching(name):
         model, report = model_class.from_pretrained(name, output_loading_info=True)
         if report["missing_keys"]:

@@ -42,12 +42,13 @@ def encode_endings(clip: Any, prefix: Tensor, endings: Sequence[Sequence[int]], 
             for owner, ending in enumerate(endings[start : start + chunk])
             for offset, token in enumerate(ending)
         ]
-        tokens, positions, owners = torch.tensor([(0, at, -1) for at in range(shared)] + packed, device=prefix.device).T
+        layout = torch.tensor([(0, at, -1) for at in range(shared)] + packed).T
+        ends = shared - 1 + layout[2, shared:].bincount().cumsum(0)
+        tokens, positions, owners = layout.to(prefix.device, non_blocking=True)  # a step need not wait for the GPU
         visible = ((owners[:, None] == owners) | (owners == -1)).tril()
         sequence = torch.cat([prefix, clip.token_embedding(tokens[shared:])]) + clip.positional_embedding[positions]
         encoded = clip.transformer(sequence[None], attn_mask=visible)[0]
-        is_end = (owners != owners.roll(-1)) & (owners >= 0)
-        features.append(clip.ln_final(encoded[is_end]) @ clip.text_projection)
+        features.append(clip.ln_final(encoded[ends.to(prefix.device, non_blocking=True)]) @ clip.text_projection)
     return torch.cat(features)
 
 
@@ -65,7 +66,7 @@ def text_features(clip: Any, prompts: Sequence[str]) -> Tensor:
 @torch.no_grad()
 def image_features(clip: Any, images: Tensor) -> Tensor:
     """Unit vectors [B, C] of images in [0, 1]."""
-    return clip.encode_image(clip_normalise().to(images.device)(images), normalize=True)
+    return F.normalize(clip.encode_image(clip_normalise().to(images.device)(images)).float(), dim=-1)
 
 
 @torch.no_grad()

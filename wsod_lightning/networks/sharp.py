@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from wsod_lightning.networks.layers import conv_block, describe, resized
 
 _CELLS = 22  # along each side, for local means
+_REACH, _COLOUR_SCALE = 2, 0.1  # of the bilateral filter
 _CONTRAST, _BIAS = 1.5, 0.3  # take back the haze and the shrinking that come with averaging
 
 
@@ -32,20 +33,20 @@ def local_contrast(pixels: Tensor, logits: Tensor) -> Tensor:
     return (to_background - to_object) / (to_background + to_object + 0.05)
 
 
-def evened_out(logits: Tensor, colours: Tensor, reach: int = 2, scale: float = 0.1) -> Tensor:
-    """Each pixel takes the mean saliency of the like-coloured pixels within `reach`, twice over: a bilateral filter.
+def evened_out(logits: Tensor, colours: Tensor) -> Tensor:
+    """Each pixel takes the mean saliency of the like-coloured pixels around it, twice over: a bilateral filter.
 
     The IoU loss draws hard outlines. This moves them onto an edge nearby, and leaves them soft where there is none.
     """
     height, width = logits.shape[-2:]
 
     def shifted(maps: Tensor) -> list[Tensor]:
-        padded, offsets = F.pad(maps, [reach] * 4, "replicate"), range(2 * reach + 1)
+        padded, offsets = F.pad(maps, [_REACH] * 4, "replicate"), range(2 * _REACH + 1)
         return [padded[..., row : row + height, column : column + width] for row in offsets for column in offsets]
 
     colours = colours.float().contiguous()
     distances = torch.cat([(other - colours).square().sum(1, keepdim=True) for other in shifted(colours)], 1)
-    weights, saliency = (distances / -scale).exp(), logits.float().sigmoid()
+    weights, saliency = (distances / -_COLOUR_SCALE).exp(), logits.float().sigmoid()
     weights = weights / weights.sum(1, keepdim=True)
     for _ in range(2):
         saliency = (weights * torch.cat(shifted(saliency), 1)).sum(1, keepdim=True)

@@ -12,11 +12,11 @@ from torch import Tensor
 from tqdm import tqdm
 
 from wsod_lightning.data.datamodule import BLOCK, SaliencyData
-from wsod_lightning.data.preprocess import to_uint8
+from wsod_lightning.data.preprocess import Refiner, to_uint8
 from wsod_lightning.pseudo_labels.evidence import Evidence, Witnesses
 from wsod_lightning.pseudo_labels.history import LabelHistory
 from wsod_lightning.pseudo_labels.initial import InitialLabels
-from wsod_lightning.pseudo_labels.refiner_pool import Refiner, default_workers, refine_all
+from wsod_lightning.pseudo_labels.refiner_pool import refine_all, refiner_workers
 from wsod_lightning.pseudo_labels.rules import UpdateRule
 
 RoundReport = Callable[[dict[str, float], Image.Image], None]
@@ -103,7 +103,7 @@ class PseudoLabelRefresh(Callback):
         if self.refiner is not None:
             inputs = self.data.training.inputs
             photos = (np.ascontiguousarray(inputs[index][:3].transpose(1, 2, 0)) for index in self._share(trainer))
-            workers = self.workers or default_workers(trainer.num_devices)
+            workers = self.workers or refiner_workers(trainer.num_devices)
             maps = refine_all(self.refiner, zip(photos, maps, strict=True), workers)
         yield from maps
 

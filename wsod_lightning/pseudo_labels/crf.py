@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from pydensecrf.densecrf import DenseCRF2D
+
+from wsod_lightning.data.preprocess import resize, to_uint8
 
 STATED_SIZE = 256  # the side, in pixels, for which the spatial widths are given
 
@@ -30,16 +31,16 @@ class DenseCrf:
             )
         height, width = saliency.shape if self.size is None else (self.size, self.size)
         scale = np.sqrt(height * width) / STATED_SIZE
-        colours = np.array(_resize(image, height, width), order="C")  # pydensecrf wants a writable copy
+        colours = np.array(resize(image, (height, width)), order="C")  # pydensecrf wants a writable copy
 
         crf = DenseCRF2D(width, height, 2)
-        crf.setUnaryEnergy(_unary_energy(_resize(saliency, height, width)))
+        crf.setUnaryEnergy(_unary_energy(resize(saliency, (height, width))))
         crf.addPairwiseGaussian(sxy=self.gaussian_sxy * scale, compat=self.gaussian_weight)
         crf.addPairwiseBilateral(
             sxy=self.bilateral_sxy * scale, srgb=self.bilateral_srgb, rgbim=colours, compat=self.bilateral_weight
         )
         foreground = np.asarray(crf.inference(self.iterations))[1].reshape(height, width)
-        return _resize(np.rint(255 * foreground).astype(np.uint8), *saliency.shape)
+        return resize(to_uint8(foreground), saliency.shape)
 
 
 def _unary_energy(saliency: np.ndarray) -> np.ndarray:
@@ -47,8 +48,3 @@ def _unary_energy(saliency: np.ndarray) -> np.ndarray:
     foreground = saliency.ravel().astype(np.float32) / 255
     probability = np.stack([1 - foreground, foreground])
     return -np.log(probability + 1e-8) * (1 + np.exp(-probability)) / 1.05
-
-
-def _resize(array: np.ndarray, height: int, width: int) -> np.ndarray:
-    shrinks = height <= array.shape[0] and width <= array.shape[1]
-    return cv2.resize(array, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)

@@ -12,7 +12,7 @@ from wsod_lightning.cache import CachedArrays, digest, source_digest
 from wsod_lightning.data.image_set import TrainingSet, fill, unit_range, unpack
 from wsod_lightning.networks.backbones import DinoBackbone
 from wsod_lightning.networks.weights import weights_digest
-from wsod_lightning.pseudo_labels.features import cached_features
+from wsod_lightning.pseudo_labels.features import backbone_features
 from wsod_lightning.pseudo_labels.handcrafted import handcrafted_saliency
 from wsod_lightning.pseudo_labels.patches import PatchGraph, shares
 from wsod_lightning.pseudo_labels.words import Reading, WordReader
@@ -24,7 +24,9 @@ SEEN = 0.001  # below this probability everywhere, CLIP does not see the word at
 RIVAL = 0.3  # an object is dropped below this part of the best object's match with the word
 CANDIDATE = 0.7  # of a map's mean on its object
 
-_METHOD = source_digest(__file__, "discovery.py", "patches.py", "words.py", "handcrafted.py", "vocabulary.txt")
+_METHOD = source_digest(
+    __file__, "discovery.py", "patches.py", "words.py", "handcrafted.py", "vocabulary.py", "vocabulary.txt"
+)
 
 
 def salient_seeds(attention: Tensor, contrast: Tensor) -> Tensor:
@@ -101,7 +103,7 @@ class Discovery:
         if not found.missing():
             return found
         with torch.autocast(device.type, enabled=False):  # the cache is the same whichever stage fills it
-            features = cached_features(backbone, images, device)
+            features = backbone_features(backbone, images, device)
             read = WordReader(clip, self.clip_size, images, device) if clip else None
 
             def find(index: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from wsod_lightning.data.image_set import TrainingSet
-from wsod_lightning.data.images import read_mask
+from wsod_lightning.data.masks import read_mask
 from wsod_lightning.evaluation.metrics import s_measure_and_mae
 from wsod_lightning.networks.layers import resized
 from wsod_lightning.pseudo_labels.evidence import Evidence, Witnesses

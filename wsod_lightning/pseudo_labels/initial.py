@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from wsod_lightning.cache import CachedArrays, source_digest
 from wsod_lightning.data.image_set import TrainingSet, fill
-from wsod_lightning.data.images import read_map
+from wsod_lightning.data.masks import read_map
 from wsod_lightning.data.preprocess import resize, to_uint8
 from wsod_lightning.pseudo_labels.discovery import Discovery
 from wsod_lightning.pseudo_labels.handcrafted import handcrafted_saliency

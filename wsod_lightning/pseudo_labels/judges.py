@@ -12,6 +12,8 @@ from wsod_lightning.networks.layers import min_max, resized
 from wsod_lightning.pseudo_labels.discovery import Discovery
 from wsod_lightning.pseudo_labels.evidence import Evidence
 
+_SIGMA = [5.2, 5.2]
+
 
 class Judge(Protocol):
     needs_csel: bool
@@ -20,10 +22,10 @@ class Judge(Protocol):
         """Scores [B] of masks [B, 1, size, size]."""
 
 
-def smooth(mask: Tensor, sigma: float = 5.2) -> Tensor:
+def smooth(mask: Tensor) -> Tensor:
     """Eq. 15's Smooth, from JSM (Ji et al., 2021): a soft halo around the mask, which itself stays whole."""
-    blurred = gaussian_blur(gaussian_blur(mask, [31, 1], [sigma, sigma]), [1, 31], [sigma, sigma])
-    return torch.maximum(min_max(blurred), mask)
+    blurred = gaussian_blur(gaussian_blur(mask, [31, 1], _SIGMA), [1, 31], _SIGMA)
+    return torch.maximum(min_max(blurred.float()), mask)
 
 
 class MaskedImageJudge:

@@ -16,6 +16,7 @@ RIDGE = 15 / 484  # for each patch
 PEAK = 0.75  # the least. The ridge lowers a small object, which tightens its outline but must not erase it
 BOTTOM_BORDER = 0.5  # its weight as background. The frame cuts more objects there than on the other sides
 SAME_OBJECT = 0.5  # the likeness that joins two neighbours
+SMALLEST_OBJECT = 3  # patches
 
 
 def shares(weights: Tensor) -> Tensor:
@@ -62,12 +63,12 @@ class PatchGraph:
     def widened(self, region: Tensor) -> Tensor:
         return F.max_pool2d(region.float().view(1, self.side, self.side), 3, 1, 1).flatten() > 0
 
-    def objects(self, foreground: Tensor, smallest: int = 3) -> list[Tensor]:
+    def objects(self, foreground: Tensor) -> list[Tensor]:
         """The parts of `foreground` that hang together, in the image and in what they show."""
         places = torch.cartesian_prod(torch.arange(self.side), torch.arange(self.side)).float()
         joined = (torch.cdist(places, places) < 1.1) & (self.likeness > SAME_OBJECT) & foreground & foreground[:, None]
         parts = torch.from_numpy(connected_components(joined.numpy())[1])
-        return [parts == part for part in (parts.bincount() >= smallest).nonzero()]
+        return [parts == part for part in (parts.bincount() >= SMALLEST_OBJECT).nonzero()]
 
 
 def _gaussian_kernel(values: Tensor, scale: float) -> Tensor:

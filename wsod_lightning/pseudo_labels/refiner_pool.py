@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from itertools import islice
@@ -13,14 +13,14 @@ import cv2
 import numpy as np
 
 from wsod_lightning.allocator import keep_freed_memory
+from wsod_lightning.data.preprocess import Refiner
 from wsod_lightning.errors import WsodError
+from wsod_lightning.threads import cores
 
-Refiner = Callable[[np.ndarray, np.ndarray], np.ndarray]  # a photo [H, W, 3] and a map [H, W] to a map, all uint8
 
-
-def default_workers(pools: int = 1) -> int:
-    """A core each, shared among the machine's pools. OpenCV's count heeds affinity and container limits."""
-    return max(1, min(32, cv2.getNumberOfCPUs() // pools))
+def refiner_workers(pools: int = 1) -> int:
+    """A core each, shared among the machine's pools."""
+    return max(1, min(32, cores() // pools))
 
 
 def refine_all(refiner: Refiner, pairs: Iterable[tuple[np.ndarray, np.ndarray]], workers: int) -> Iterator[np.ndarray]:

@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from wsod_lightning.data.image_set import TrainingSet, unpack
-from wsod_lightning.networks.clip import patch_features, text_features
-from wsod_lightning.networks.weights import weights_digest
+from wsod_lightning.networks.clip import text_features
+from wsod_lightning.pseudo_labels.features import clip_patches
 from wsod_lightning.pseudo_labels.patches import PatchGraph
-from wsod_lightning.pseudo_labels.zero_shot import PROMPT, read_vocabulary
+from wsod_lightning.pseudo_labels.vocabulary import PROMPT, read_vocabulary
 
 SCENERY: Sequence[str] = (
     *("sky", "wall", "floor", "ground", "grass", "tree", "leaves", "water", "road", "table"),
@@ -34,10 +34,7 @@ class WordReader:
 
     def __init__(self, clip: Any, size: int, images: TrainingSet, device: torch.device) -> None:
         clip.to(device)
-        settings = [size, weights_digest(clip.visual)]
-        self.patches = images.derived(
-            "clip", settings, lambda photos: [patch_features(clip, photos, size)], device, "CLIP features"
-        )
+        self.patches = clip_patches(clip, size, images, device)
         self.images = images
         self.words, self.others = (
             text_features(clip, [PROMPT.format(name) for name in names]).cpu()

@@ -12,15 +12,15 @@ from wsod_lightning.atomic import replacing
 from wsod_lightning.cache import CachedArrays, cache_folder, file_digest
 from wsod_lightning.data.folders import Sample, find_samples
 from wsod_lightning.data.image_set import fill
-from wsod_lightning.data.images import FULL_SIZE_THREADS, read_image
+from wsod_lightning.data.images import read_image
 from wsod_lightning.data.preprocess import network_input
 from wsod_lightning.data.tables import Label, write_labels
 from wsod_lightning.errors import WsodError
 from wsod_lightning.networks.clip import image_features, load_clip, text_features
+from wsod_lightning.networks.precision import autocast, cast_once
 from wsod_lightning.networks.weights import weights_digest
-
-BUILT_IN_VOCABULARY = Path(__file__).with_name("vocabulary.txt")
-PROMPT = "a photo of a {}."
+from wsod_lightning.pseudo_labels.vocabulary import PROMPT, read_vocabulary
+from wsod_lightning.threads import PHOTO_THREADS
 
 
 @dataclass
@@ -46,11 +46,13 @@ class ZeroShotLabeller:
         def encode(indices: list[int]) -> np.ndarray:
             # Stretched, since CLIP's usual centre crop can cut the object out.
             pixels = np.stack([network_input(read_image(samples[index].image), None, size) for index in indices])
-            return image_features(clip, torch.from_numpy(pixels).to(device) / 255).cpu().numpy()
+            with autocast(device):
+                return image_features(clip, torch.from_numpy(pixels).to(device) / 255).cpu().numpy()
 
         keys = [file_digest(sample.image) for sample in samples]
         features = CachedArrays.under(cache_folder(self.cache_dir), "photos", [size, weights_digest(clip.visual)], keys)
-        fill(features, encode, "Labelling", on_gpu=device.type != "cpu", most_threads=FULL_SIZE_THREADS)
+        with cast_once(clip.visual, device):
+            fill(features, encode, "Labelling", on_gpu=device.type != "cpu", most_threads=PHOTO_THREADS)
         photos = torch.from_numpy(np.stack([np.array(features[index]) for index in range(len(samples))])).to(device)
         confidences, choices = (clip.logit_scale.exp() * photos @ prompts.T).softmax(dim=1).max(dim=1)
         answers = zip(samples, choices.tolist(), confidences.tolist(), strict=True)
@@ -69,21 +71,6 @@ def label_folder(images: Path, out: Path, vocabulary: Path | None = None) -> lis
         )
         _refuse_existing(out)  # it may have appeared in the meantime
     return labels
-
-
-def read_vocabulary(path: Path | None) -> list[str]:
-    """The file's distinct names in order, in lower case with single spaces."""
-    path = path or BUILT_IN_VOCABULARY
-    try:
-        lines = path.read_text("utf-8-sig").splitlines()
-    except UnicodeDecodeError as error:
-        raise WsodError(f"{path} is not UTF-8 text. Save it in the UTF-8 encoding, with one name a line.") from error
-    except OSError as error:
-        raise WsodError(f"Cannot read the vocabulary {path}: {error.strerror}. Check the path.") from error
-    names = list(dict.fromkeys(" ".join(line.lower().split()) for line in lines if line.strip()))
-    if not names:
-        raise WsodError(f"{path} holds no names. Write one category a line, such as `dog`.")
-    return names
 
 
 def _refuse_existing(out: Path) -> None:

@@ -18,8 +18,8 @@ from omegaconf import DictConfig, OmegaConf
 from wsod_lightning.cache import digest
 from wsod_lightning.configs import CONFIG_DIR
 from wsod_lightning.errors import WsodError
-from wsod_lightning.training.identity import job_folder
-from wsod_lightning.training.methods import Method
+from wsod_lightning.training.identity import job_folder, override_key
+from wsod_lightning.training.methods import MethodSettings
 from wsod_lightning.training.sources import Folders
 
 _Compose = Callable[[Sequence[str]], DictConfig]
@@ -79,10 +79,10 @@ def _plan(words: list[str], flags: list[str], compose: _Compose, parser: Overrid
     jobs, refusals = [], []
     for own in BasicSweeper.split_arguments(overrides, None)[0]:
         cfg = compose([*own, *whole.hydra.overrides.hydra])
-        swept = [word.lstrip("+") for word in own if _key(word) in varied]
+        swept = [word.lstrip("+") for word in own if override_key(word) in varied]
         root, config = _root(cfg), _settings(cfg)
         try:
-            method = Method.of(cfg)
+            method = MethodSettings.of(cfg)
             method.refuse_foreign(own)
             config, inputs = method.without_foreign(config), _inputs(cfg)
         except WsodError as error:  # the job will say so itself, and the others can run
@@ -142,11 +142,7 @@ def _sweeps(words: Sequence[str]) -> list[str]:
 
 
 def _named(words: Sequence[str], *keys: str) -> list[str]:
-    return [word for word in words if _key(word) in keys]
-
-
-def _key(word: str) -> str:
-    return word.partition("=")[0].lstrip("+")
+    return [word for word in words if override_key(word) in keys]
 
 
 def _quoted(text: Path | str) -> str:

@@ -1,13 +1,11 @@
-"""From settings to parts. This is the only place where the two meet."""
+"""From settings to a run's module, data, callbacks and trainer."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import hydra.utils
 import torch
-from hydra.errors import InstantiationException
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import TQDMProgressBar
 from lightning.pytorch.loggers import Logger
@@ -16,7 +14,7 @@ from omegaconf import DictConfig
 
 from wsod_lightning.data.datamodule import ImageData, SaliencyData, SupervisedData
 from wsod_lightning.data.image_set import ImageSet, TrainingSet
-from wsod_lightning.data.masked_set import MaskedSet, square_edges
+from wsod_lightning.data.masked_set import MaskedSet, square_edges, square_map, square_mask
 from wsod_lightning.data.random_crop import RandomCrop
 from wsod_lightning.errors import WsodError
 from wsod_lightning.networks.cmsalgan.discriminator import Discriminator
@@ -25,10 +23,11 @@ from wsod_lightning.networks.cmsalgan.stream import DilatedEncoder
 from wsod_lightning.networks.sod import SodNetwork
 from wsod_lightning.pseudo_labels.callback import PseudoLabelRefresh
 from wsod_lightning.pseudo_labels.history import LabelHistory
+from wsod_lightning.training.building import build
 from wsod_lightning.training.callbacks import FeatureCaching
 from wsod_lightning.training.checkpoint import CheckpointFile
 from wsod_lightning.training.cmsalgan_module import CmSalGan
-from wsod_lightning.training.hardware import FastKernels, default_precision, default_workers
+from wsod_lightning.training.hardware import FastKernels, default_precision, loader_workers
 from wsod_lightning.training.methods import edge_epochs
 from wsod_lightning.training.module import Optimisation, SaliencyModule, WeaklySupervised
 from wsod_lightning.training.outputs import write_pseudo_labels
@@ -54,18 +53,6 @@ class Parts:
     data: ImageData
     callbacks: list[Callback]
     finish: Callable[[], list[dict[str, float]]] = list  # writes its pseudo labels, and returns their rounds' figures
-
-
-def build(settings: DictConfig | None, **arguments: Any) -> Any:
-    """The object that `settings` describes, or None for a part that is turned off."""
-    if not settings:
-        return None
-    try:
-        return hydra.utils.instantiate(settings, _convert_="all", **arguments)
-    except InstantiationException as error:
-        if isinstance(error.__cause__, WsodError):
-            raise error.__cause__ from None
-        raise
 
 
 def assemble(cfg: DictConfig, sources: Sources, place: Workplace) -> Parts:
@@ -102,8 +89,9 @@ def _weakly_supervised(cfg: DictConfig, sources: Sources, place: Workplace) -> P
 
 def _cmsalgan(cfg: DictConfig, sources: Sources, place: Workplace) -> Parts:
     uncropped, edges = round(cfg.data.size / cfg.cmsalgan.crop), sources.edges
+    read = square_map if cfg.data.masks else square_mask
     data = SupervisedData(
-        MaskedSet(sources.training, sources.masks, uncropped, place.cache_dir),
+        MaskedSet(sources.training, sources.masks, uncropped, place.cache_dir, read),
         MaskedSet(edges.samples, edges.masks, uncropped, place.cache_dir, square_edges) if edges else None,
         RandomCrop(cfg.data.size),
         **_loading(cfg, sources, place.cache_dir),
@@ -114,7 +102,7 @@ def _cmsalgan(cfg: DictConfig, sources: Sources, place: Workplace) -> Parts:
 def _loading(cfg: DictConfig, sources: Sources, cache_dir: Path) -> dict[str, Any]:
     loading = {key: cfg.data[key] for key in ("batch_size", "workers", "min_epoch_images")} | {"seed": cfg.seed}
     if loading["workers"] is None:
-        loading["workers"] = default_workers(cfg.trainer.accelerator)
+        loading["workers"] = loader_workers(cfg.trainer.accelerator)
     if scored := sources.validation:
         loading |= {"validation": ImageSet(scored.samples, cfg.data.size, cache_dir), "validation_masks": scored.masks}
     return loading
@@ -152,11 +140,12 @@ def build_cmsalgan(cfg: DictConfig) -> CmSalGan:
     return CmSalGan(generator, discriminator, optimisation, edge_epochs(cfg), cfg.seed)
 
 
-def build_trainer(settings: DictConfig, logger: Logger) -> Trainer:
+def build_trainer(settings: DictConfig, logger: Logger, folder: Path) -> Trainer:
     arguments = build(settings)
     if arguments["precision"] is None:
         arguments["precision"] = default_precision(arguments["accelerator"])
     arguments.setdefault("benchmark", not arguments.get("deterministic"))  # all inputs have one size
+    arguments.setdefault("default_root_dir", folder)  # a SLURM requeue resumes whatever checkpoint it finds there
     callbacks = arguments.pop("callbacks", [])
     if arguments.get("enable_progress_bar", True):
         callbacks.append(TQDMProgressBar())

@@ -1,7 +1,9 @@
-"""What a run does around training: caching features, watching the loss, and keeping the model."""
+"""What a run does around training: caching features, watching for faults, and keeping the model."""
 
+import atexit
 import logging
 import math
+import signal
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ from lightning import Callback, Trainer
 from wsod_lightning.data.datamodule import SaliencyData
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.model_file import save_model
-from wsod_lightning.pseudo_labels.features import cached_features
+from wsod_lightning.pseudo_labels.features import backbone_features
 from wsod_lightning.training.stopwatch import Stopwatch
 
 log = logging.getLogger(__name__)
@@ -26,14 +28,15 @@ class FeatureCaching(Callback):
         if pl_module.sod.has_fixed_features:
             with self.stopwatch("features"):
                 for images in filter(None, [self.data.training, self.data.validation]):
-                    images.features = cached_features(pl_module.sod.backbone, images, pl_module.device)
+                    images.features = backbone_features(pl_module.sod.backbone, images, pl_module.device)
 
 
 class FiniteLoss(Callback):
     """Looks only now and then, as each look waits for the GPU, but always before an epoch's weights are used."""
 
-    def __init__(self, every: int = 20) -> None:
-        self.every = every
+    every = 20  # steps
+
+    def __init__(self) -> None:
         self.total = torch.zeros(())
 
     def on_before_backward(self, trainer: Trainer, pl_module: Any, loss: torch.Tensor) -> None:
@@ -54,6 +57,21 @@ class FiniteLoss(Callback):
                 f"The {what} became infinite or NaN in epoch {trainer.current_epoch}. Go on from the epoch before with "
                 "trainer.precision=32, or lower optimizer.lr in another run_dir."
             )
+
+
+class PromptStop(Callback):
+    """Keeps the processes of a run from waiting for each other once one of them is to end."""
+
+    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self.handler = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        signal.signal(signal.SIGTERM, self.handler)  # Lightning's broadcasts, out of step with the other processes
+
+    def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
+        if trainer.strategy.launcher is not None:
+            # Only once the error is shown: when another process dies, Lightning kills this one.
+            atexit.register(trainer.strategy.launcher.kill, signal.SIGKILL)
 
 
 class ModelKeeper(Callback):

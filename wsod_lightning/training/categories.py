@@ -7,7 +7,9 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
+from wsod_lightning.data.naming import name_samples
 from wsod_lightning.data.tables import Label, read_labels, write_labels
+from wsod_lightning.training.building import build
 from wsod_lightning.training.sources import Sources
 
 log = logging.getLogger(__name__)
@@ -19,9 +21,6 @@ def find_categories(sources: Sources, labeller: DictConfig | None, table: Path) 
     if not unlabelled:
         return sources.categories
     if not table.exists():
-        from wsod_lightning.pseudo_labels.naming import name_samples
-        from wsod_lightning.training.assembly import build
-
         own_names = [replace(sample, name=sources.own_name(sample)) for sample in unlabelled]
         made = zip(unlabelled, name_samples(own_names, build(labeller)), strict=True)
         labels = [label._replace(image=sample.file_name) for sample, label in made]

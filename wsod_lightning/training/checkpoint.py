@@ -22,6 +22,10 @@ class EpochCheckpoint(Callback):
     def __init__(self, path: Path, stopwatch: Stopwatch) -> None:
         self.path, self.stopwatch = path, stopwatch
 
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        # Given max_steps, Lightning would resume inside the saved epoch, and end it a second time.
+        trainer.fit_loop._iteration_based_training = lambda: False  # type: ignore[method-assign]
+
     def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         if (epochs := checkpoint["epoch"] + 1) > (trainer.max_epochs or 0):
             raise WsodError(f"{self.path} has trained {epochs} epochs already. For fewer, choose another run_dir.")

@@ -81,6 +81,10 @@ class CmSalGan(SaliencyModule):
         if self.current_epoch == self.edge_start and self.trainer.is_global_zero:
             log.info(f"The edge stage begins, for the last {self.edge_epochs} of {self.trainer.max_epochs} epochs.")
 
+    def on_train_end(self) -> None:
+        if self.edge_epochs and self.current_epoch <= self.edge_start:
+            log.warning("Training stopped before the edge stage, so the edge module is untrained.")
+
     def on_validation_start(self) -> None:
         self._share_statistics()
 

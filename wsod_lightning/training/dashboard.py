@@ -10,7 +10,7 @@ from omegaconf import DictConfig
 
 from wsod_lightning.cache import digest
 from wsod_lightning.errors import WsodError
-from wsod_lightning.training.run_dir import is_first_process
+from wsod_lightning.training.ranks import is_first_process
 
 
 @contextmanager

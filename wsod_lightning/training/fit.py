@@ -12,7 +12,7 @@ from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.model_file import classes_in
 from wsod_lightning.inference.predictor import Predictor
 from wsod_lightning.training.assembly import Workplace, assemble, build_trainer
-from wsod_lightning.training.callbacks import FiniteLoss, ModelKeeper
+from wsod_lightning.training.callbacks import FiniteLoss, ModelKeeper, PromptStop
 from wsod_lightning.training.checkpoint import EpochCheckpoint
 from wsod_lightning.training.outputs import score_test_set
 from wsod_lightning.training.sources import Sources
@@ -24,14 +24,14 @@ def fit_and_test(cfg: DictConfig, sources: Sources, place: Workplace) -> dict[st
     """The results, or None in all but the first process of a distributed run."""
     _quieten_lightning()
     run_dir, tracker, stopwatch = place.run_dir, place.tracker, place.stopwatch
-    trainer: Any = build_trainer(cfg.trainer, tracker)
+    trainer: Any = build_trainer(cfg.trainer, tracker, run_dir.path)
     if sources.validation and len(sources.validation.samples) < trainer.world_size:
         raise WsodError(f"data.val needs an image for each of the {trainer.world_size} processes. Use fewer devices.")
     parts = assemble(cfg, sources, place)
     keeper = ModelKeeper(run_dir.model)
     checkpoint = EpochCheckpoint(run_dir.checkpoint, stopwatch)
     forget = LambdaCallback(on_train_epoch_start=lambda *_: run_dir.forget_results())
-    trainer.callbacks += [forget, FiniteLoss(), *parts.callbacks, keeper, checkpoint]
+    trainer.callbacks += [forget, PromptStop(), FiniteLoss(), *parts.callbacks, keeper, checkpoint]
     with stopwatch("training"):
         trainer.fit(parts.module, parts.data, ckpt_path=run_dir.checkpoint if run_dir.checkpoint.exists() else None)
     if not trainer.is_global_zero:

@@ -4,9 +4,11 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import cv2
 import torch
 from lightning import Callback, Trainer
+
+from wsod_lightning.networks.precision import has_bfloat16
+from wsod_lightning.threads import cores
 
 COMPILE_FROM_STEPS = 5000  # compiling takes minutes, which a shorter run would not win back
 _SHARED_MEMORY = Path("/dev/shm")  # where loader processes find the labels, and leave their batches
@@ -19,13 +21,13 @@ def uses_cuda(accelerator: str) -> bool:
 def default_precision(accelerator: str) -> str:
     if not uses_cuda(accelerator):
         return "32-true"
-    return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
+    return "bf16-mixed" if has_bfloat16(torch.device("cuda")) else "16-mixed"
 
 
-def default_workers(accelerator: str) -> int:
+def loader_workers(accelerator: str) -> int:
     """Images come ready from the cache, so a CPU run needs no loader process."""
     cramped = _SHARED_MEMORY.is_dir() and shutil.disk_usage(_SHARED_MEMORY).total < 4e9  # as in a default container
-    return min(4, cv2.getNumberOfCPUs()) if uses_cuda(accelerator) and not cramped else 0
+    return min(4, cores()) if uses_cuda(accelerator) and not cramped else 0
 
 
 class FastKernels(Callback):
@@ -43,4 +45,4 @@ class FastKernels(Callback):
         if wanted is None and pl_module.device.type == "cuda" and not pl_module.sod.has_fixed_features:
             wanted = trainer.estimated_stepping_batches - trainer.global_step >= COMPILE_FROM_STEPS
         if wanted:
-            pl_module.sod.compile()  # in place, so that the weights keep their names
+            pl_module.compiled = torch.compile(pl_module.sod.forward, dynamic=False)

@@ -12,6 +12,10 @@ from wsod_lightning.records import CIRCUMSTANCES, DATA_PATHS, settings_without
 _CHANGEABLE = ("trainer.max_epochs", "trainer.precision", *DATA_PATHS)
 
 
+def override_key(word: str) -> str:
+    return word.partition("=")[0].lstrip("+")
+
+
 def fixed_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     return settings_without(config, (*CIRCUMSTANCES, *_CHANGEABLE))
 
@@ -28,7 +32,7 @@ def job_folder(root: Path, config: Mapping[str, Any], swept: Sequence[str]) -> P
     Below a `run_dir`, a job keeps its folder through the changes that a single run accepts, unless they are swept.
     """
     settings = settings_without(config, CIRCUMSTANCES) if config["run_dir"] is None else fixed_settings(config)
-    keys = {word.partition("=")[0] for word in swept}
+    keys = set(map(override_key, swept))
     settings |= {key: value for key, value in settings_without(config, ()).items() if key in keys}
     name = _name([config["name"], *swept], settings)
     # The hash decides, so that a job is found again when its sweep is narrowed or gets more seeds.

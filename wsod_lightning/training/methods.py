@@ -11,13 +11,14 @@ from omegaconf import DictConfig, OmegaConf
 
 from wsod_lightning.errors import WsodError
 from wsod_lightning.training.categories import find_categories
+from wsod_lightning.training.identity import override_key
 from wsod_lightning.training.run_dir import RunDir
 from wsod_lightning.training.sources import Folders, Sources
 
 log = logging.getLogger(__name__)
 
 
-class Method(ABC):
+class MethodSettings(ABC):
     title: str
     own_settings: tuple[str, ...]  # the keys that no other method reads
     own_data: tuple[str, ...]  # likewise, below `data`
@@ -33,14 +34,14 @@ class Method(ABC):
             )
 
     @staticmethod
-    def of(cfg: DictConfig) -> "Method":
+    def of(cfg: DictConfig) -> "MethodSettings":
         if cfg.method not in list(METHODS):
             raise WsodError(f"method is {' or '.join(METHODS)}, not {cfg.method}.")
         return METHODS[cfg.method](cfg)
 
     def refuse_foreign(self, overrides: Iterable[str]) -> None:
         """Such a setting would change nothing, and a sweep over it would compare a run with itself."""
-        keys = [word.partition("=")[0].lstrip("+") for word in overrides]
+        keys = list(map(override_key, overrides))
         for other in self._others():
             given = [key for key in keys if any(fnmatchcase(f"{key}.", f"{own}.*") for own in other.own_settings)]
             given += [f"data.{key}" for key in other.own_data if self.cfg.data[key] is not None]
@@ -61,11 +62,11 @@ class Method(ABC):
     def settle_categories(self, sources: Sources, run_dir: RunDir) -> Sources:
         return sources
 
-    def _others(self) -> list[type["Method"]]:
+    def _others(self) -> list[type["MethodSettings"]]:
         return [method for method in METHODS.values() if method is not type(self)]
 
 
-class WeakSupervision(Method):
+class WeakSupervisionSettings(MethodSettings):
     title = "a weakly supervised recipe"
     own_settings = (
         *("backbone", "decoder", "loss", "augmentation", "network", "csel", "discovery", "labeller"),
@@ -90,7 +91,7 @@ class WeakSupervision(Method):
         return replace(sources, categories=categories)
 
 
-class CrossViewGan(Method):
+class CmSalGanSettings(MethodSettings):
     title = "cmSalGAN"
     own_settings = ("cmsalgan",)
     own_data = ("masks", "edges")
@@ -134,7 +135,7 @@ class CrossViewGan(Method):
         return Sources.find_supervised(folders, depth, self.cfg.data.limit, edge_depth=settings.streams == "depth")
 
 
-METHODS: dict[str, type[Method]] = {"weakly_supervised": WeakSupervision, "cmsalgan": CrossViewGan}
+METHODS: dict[str, type[MethodSettings]] = {"weakly_supervised": WeakSupervisionSettings, "cmsalgan": CmSalGanSettings}
 
 
 def edge_epochs(cfg: DictConfig) -> int:

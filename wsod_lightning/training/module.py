@@ -10,7 +10,7 @@ from lightning import LightningModule
 from torch import Tensor, nn
 
 from wsod_lightning.data.datamodule import Batch, cached_maps
-from wsod_lightning.data.images import read_mask
+from wsod_lightning.data.masks import read_mask
 from wsod_lightning.data.preprocess import to_uint8
 from wsod_lightning.evaluation.torch_metric import SaliencyMetrics
 from wsod_lightning.inference.maps import saliency_map
@@ -79,6 +79,7 @@ class WeaklySupervised(SaliencyModule):
     ) -> None:
         super().__init__(sod, optimisation, seed)
         self.csel, self.loss = csel, loss
+        self.compiled: Callable[..., Tensor] | None = None  # `sod`, where that pays
         self.train()
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
@@ -93,7 +94,9 @@ class WeaklySupervised(SaliencyModule):
         return total
 
     def logits(self, batch: Batch) -> Tensor:
-        return self.sod(batch["inputs"], cached_maps(batch))
+        # Each other shape or mode would be compiled anew, which takes minutes.
+        usual = self.training and len(batch["inputs"]) == self.trainer.datamodule.batch_size
+        return (self.compiled if self.compiled and usual else self.sod)(batch["inputs"], cached_maps(batch))
 
     def configure_optimizers(self) -> Any:
         settings = self.optimisation

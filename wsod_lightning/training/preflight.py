@@ -50,7 +50,7 @@ def data_identity(sources: Sources) -> dict[str, str]:
     return identity
 
 
-def test_identity(sources: Sources) -> dict[str, str]:
+def digest_test_sets(sources: Sources) -> dict[str, str]:
     return {name: _content(part.samples) + files_digest(part.masks) for name, part in sources.tests.items()}
 
 

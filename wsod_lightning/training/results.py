@@ -7,10 +7,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from wsod_lightning.evaluation.metrics import HEADINGS
 from wsod_lightning.training.run_dir import RunDir
 
-_TEST_COLUMNS = {"s_measure": "S", "mae": "MAE", "max_f": "max F", "weighted_f": "weighted F", "max_e": "max E"}
-_ROUND_COLUMNS = {"epoch": "epoch", "s_measure": "S", "mae": "MAE", "confidence_mean": "weight of the new map"}
+_TEST_COLUMNS = {metric: HEADINGS[metric] for metric in ("s_measure", "mae", "max_f", "weighted_f", "max_e")}
+_ROUND_COLUMNS = {"epoch": "epoch", **HEADINGS, "confidence_mean": "weight of the new map"}
 
 
 def print_results(results: Mapping[str, Any], run_dir: RunDir) -> None:

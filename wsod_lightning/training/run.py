@@ -11,12 +11,13 @@ from omegaconf import DictConfig, OmegaConf
 
 from wsod_lightning.cache import CACHE_VERSION, cache_folder
 from wsod_lightning.data.demo import draw_scenes
+from wsod_lightning.records import write_record
 from wsod_lightning.training import preflight
 from wsod_lightning.training.categories import count_model_labelled
 from wsod_lightning.training.identity import fixed_settings, run_folder
-from wsod_lightning.training.methods import Method
+from wsod_lightning.training.methods import MethodSettings
 from wsod_lightning.training.results import print_results
-from wsod_lightning.training.run_dir import RunDir, write_record
+from wsod_lightning.training.run_dir import RunDir
 from wsod_lightning.training.sources import Folders
 from wsod_lightning.training.stopwatch import Stopwatch
 
@@ -27,7 +28,7 @@ def run(cfg: DictConfig, choices: Mapping[str, str] | None = None) -> None:
     """`choices` has the option that Hydra took from each config group."""
     stopwatch = Stopwatch()
     config: Any = OmegaConf.to_container(cfg, resolve=True)
-    method = Method.of(cfg)
+    method = MethodSettings.of(cfg)
     method.refuse_foreign(HydraConfig.get().overrides.task if HydraConfig.initialized() else [])
     config, choices = method.without_foreign(config), method.without_foreign(choices or {})
     run_dir = RunDir(run_folder(config))
@@ -39,7 +40,7 @@ def run(cfg: DictConfig, choices: Mapping[str, str] | None = None) -> None:
     sources = method.find_sources(folders)
 
     with run_dir.locked():
-        extent = {"max_epochs": cfg.trainer.max_epochs, "test_files": preflight.test_identity(sources)}
+        extent = {"max_epochs": cfg.trainer.max_epochs, "test_files": preflight.digest_test_sets(sources)}
         if not (results := run_dir.finished(extent)):  # a finished run has read them, and its claim compares them
             preflight.check_files(sources)
         run_dir.claim(fixed_settings(config) | preflight.data_identity(sources))

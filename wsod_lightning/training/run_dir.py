@@ -1,6 +1,5 @@
 """A run's folder: where each file goes, and whose run it is."""
 
-import json
 import os
 import shutil
 import uuid
@@ -12,21 +11,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from wsod_lightning.atomic import remove_drafts, replacing
+from wsod_lightning.atomic import remove_drafts
 from wsod_lightning.cache import digest
 from wsod_lightning.errors import WsodError
-from wsod_lightning.records import RECORD_VERSION, read_record
-
-
-def is_first_process() -> bool:
-    """False in the further processes that Lightning, torchrun or SLURM start for one run."""
-    ranks = (os.environ.get(name, "0") for name in ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"))
-    return all(rank == "0" for rank in ranks)
-
-
-def write_record(path: Path, content: Mapping[str, Any]) -> None:
-    with replacing(path) as draft:
-        draft.write_text(json.dumps({"format_version": RECORD_VERSION, **content}, indent=2) + "\n")
+from wsod_lightning.records import read_record, write_record
+from wsod_lightning.training.ranks import is_first_process
 
 
 @dataclass

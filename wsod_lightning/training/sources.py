@@ -10,7 +10,8 @@ from typing import Any
 from omegaconf import DictConfig, ListConfig
 
 from wsod_lightning.cache import digest
-from wsod_lightning.data.folders import Sample, find_masks, find_samples, find_table, mask_folder, require
+from wsod_lightning.data.files import require
+from wsod_lightning.data.folders import Sample, find_masks, find_samples, find_table, mask_folder
 from wsod_lightning.data.tables import read_labels
 from wsod_lightning.errors import WsodError
 

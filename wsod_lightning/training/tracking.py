@@ -13,7 +13,8 @@ from PIL import Image
 
 from wsod_lightning.atomic import replacing
 from wsod_lightning.training.dashboard import config_columns, wandb_run
-from wsod_lightning.training.run_dir import RunDir, is_first_process
+from wsod_lightning.training.ranks import is_first_process
+from wsod_lightning.training.run_dir import RunDir
 
 _X_AXES = {"loss/*": "epoch", "val/*": "epoch", "pseudo_labels/*": "pseudo_labels/round"}
 

@@ -18,7 +18,7 @@ from wsod_lightning.evaluation.metrics import LEVELS
 from wsod_lightning.evaluation.report.formats import heading
 from wsod_lightning.evaluation.report.pictures import GAP, TILE, Comparison, Results
 from wsod_lightning.evaluation.report.rounds import ROUND_METRICS, Rounds
-from wsod_lightning.evaluation.report.runs import Method
+from wsod_lightning.evaluation.report.table import Method
 
 DPI = 240
 STYLE: Any = {

@@ -6,20 +6,20 @@ import re
 from collections.abc import Iterable, Sequence
 
 from wsod_lightning.data.tables import escape_formula
-from wsod_lightning.evaluation.metrics import METRICS
+from wsod_lightning.evaluation.metrics import HEADINGS, METRICS
 from wsod_lightning.evaluation.report.rounds import ROUND_METRICS, Rounds
-from wsod_lightning.evaluation.report.runs import DECIMALS, LOWER_IS_BETTER, Cell, Table
+from wsod_lightning.evaluation.report.table import DECIMALS, LOWER_IS_BETTER, Cell, Table
 
-_HEADINGS = {  # plain, and in LaTeX
-    "s_measure": ("S", r"S_\alpha"),
-    "mae": ("MAE", r"\mathrm{MAE}"),
-    "max_f": ("max F", r"F_\beta^{\max}"),
-    "mean_f": ("mean F", r"F_\beta^\mathrm{mean}"),
-    "adaptive_f": ("adaptive F", r"F_\beta^\mathrm{adp}"),
-    "weighted_f": ("weighted F", r"F_\beta^w"),
-    "max_e": ("max E", r"E_\xi^{\max}"),
-    "mean_e": ("mean E", r"E_\xi^\mathrm{mean}"),
-    "adaptive_e": ("adaptive E", r"E_\xi^\mathrm{adp}"),
+_SYMBOLS = {
+    "s_measure": r"S_\alpha",
+    "mae": r"\mathrm{MAE}",
+    "max_f": r"F_\beta^{\max}",
+    "mean_f": r"F_\beta^\mathrm{mean}",
+    "adaptive_f": r"F_\beta^\mathrm{adp}",
+    "weighted_f": r"F_\beta^w",
+    "max_e": r"E_\xi^{\max}",
+    "mean_e": r"E_\xi^\mathrm{mean}",
+    "adaptive_e": r"E_\xi^\mathrm{adp}",
 }
 _LATEX = str.maketrans(
     {character: rf"\{character}" for character in "#$%&_{}"}
@@ -31,7 +31,7 @@ _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def heading(metric: str) -> str:
-    return f"{_HEADINGS[metric][0]} {'↓' if metric in LOWER_IS_BETTER else '↑'}"
+    return f"{HEADINGS[metric]} {'↓' if metric in LOWER_IS_BETTER else '↑'}"
 
 
 def has_seeds(table: Table) -> bool:
@@ -79,7 +79,7 @@ def latex(table: Table, metrics: Sequence[str]) -> str:
     seeds, span = has_seeds(table), len(metrics)
     starts = [2 + seeds + span * number for number in range(len(table.datasets))]
     arrows = [r"\downarrow" if metric in LOWER_IS_BETTER else r"\uparrow" for metric in metrics]
-    headings = [f"${_HEADINGS[metric][1]}{{{arrow}}}$" for metric, arrow in zip(metrics, arrows, strict=True)]
+    headings = [f"${_SYMBOLS[metric]}{{{arrow}}}$" for metric, arrow in zip(metrics, arrows, strict=True)]
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}",
         *(f"% {note}" for note in table.notes),

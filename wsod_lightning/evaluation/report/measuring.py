@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from wsod_lightning.data.files import list_files, require
-from wsod_lightning.data.images import check_same_view, read_map, read_mask
+from wsod_lightning.data.masks import read_map_for, read_mask
 from wsod_lightning.errors import WsodError
 from wsod_lightning.evaluation.metrics import LEVELS, STATISTICS, measure_with_curves, summarise
-from wsod_lightning.evaluation.report.runs import Dataset, Method, Table, Trial
 from wsod_lightning.evaluation.report.sources import Files
-from wsod_lightning.evaluation.scoring import in_threads
+from wsod_lightning.evaluation.report.table import Dataset, Method, Table, Trial
+from wsod_lightning.threads import in_threads
 
-_SAME = 1e-5  # a run records its figures in single precision
+_SAME = 1e-5  # above the rounding of single precision
 
 
 @dataclass
@@ -35,8 +35,7 @@ def measure_dataset(dataset: Dataset, files: Files, table: Table) -> dict[Method
     def measure_image(name: str) -> list[tuple[np.ndarray, np.ndarray]]:
         mask, results = read_mask(files.masks[name]), []
         for trial, paths in maps.items():
-            prediction = read_map(paths[name])
-            check_same_view(prediction.shape, paths[name], mask.shape, "its mask")
+            prediction = read_map_for(mask, paths[name])
             # Weighted F takes most of the time, and a run has it already.
             results.append(measure_with_curves(prediction, mask, weighted_f=not trial.run))
         return results

@@ -16,7 +16,7 @@ from wsod_lightning.evaluation.report.measuring import Measured
 from wsod_lightning.evaluation.report.names import one_line
 from wsod_lightning.evaluation.report.pictures import Example, Results, Tiles, worst_cases
 from wsod_lightning.evaluation.report.rounds import ROUND_METRICS, Rounds
-from wsod_lightning.evaluation.report.runs import Dataset, Table
+from wsod_lightning.evaluation.report.table import Dataset, Table
 
 _PIXELS_PER_INCH = 144  # on the page, which makes a figure's text about as large as the page's
 

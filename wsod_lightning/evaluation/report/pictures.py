@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from wsod_lightning.data.depth import read_depth
-from wsod_lightning.data.images import image_size, read_image, read_map, read_mask
+from wsod_lightning.data.images import image_size, read_image
+from wsod_lightning.data.masks import read_map, read_mask
 from wsod_lightning.data.preprocess import resize, to_uint8
 from wsod_lightning.errors import WsodError
 from wsod_lightning.evaluation.report.measuring import Measured
-from wsod_lightning.evaluation.report.runs import Dataset, Method
 from wsod_lightning.evaluation.report.sources import Files
+from wsod_lightning.evaluation.report.table import Dataset, Method
 
 TILE, GAP = 256, 6
 WORST = 4  # cases for each method and dataset

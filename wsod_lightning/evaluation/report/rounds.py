@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from wsod_lightning.evaluation.report.runs import Cell, Method, Table
+from wsod_lightning.evaluation.report.table import Cell, Method, Table
 
 ROUND_METRICS = ("s_measure", "mae")
 

@@ -11,17 +11,8 @@ from wsod_lightning.data.files import first_few, list_files, pair_depth, walk
 from wsod_lightning.data.folders import MASK_FOLDERS, PHOTO_FOLDERS, depth_folder, find_child, find_masks, mask_folder
 from wsod_lightning.errors import WsodError
 from wsod_lightning.evaluation.report.names import distinct, shortest_tails
-from wsod_lightning.evaluation.report.runs import (
-    Dataset,
-    Method,
-    Run,
-    Table,
-    Trial,
-    find_runs,
-    run_folders,
-    subfolders,
-    tabulate,
-)
+from wsod_lightning.evaluation.report.runs import Run, find_runs, run_folders, subfolders
+from wsod_lightning.evaluation.report.table import Dataset, Method, Table, Trial, tabulate
 from wsod_lightning.records import files_digest
 
 
@@ -71,8 +62,7 @@ def gather(sources: Sequence[Source], masks: Sequence[Source]) -> tuple[Table, d
         raise WsodError("\n  ".join(["There is no finished run to report.", *notes]))
 
     table = tabulate(runs)
-    early = table.caveats()  # they are made again when all rows and columns have their names
-    table.notes = notes + [note for note in table.notes if note not in early]
+    table.notes = notes + table.notes
     files = _find_files(table, masks)
     places = {method: min(order[run.folder] for run in method.runs) for method in table.methods}
     places |= {method: order[folder] for method, folder in _saved_methods(saved, files, table.notes).items()}

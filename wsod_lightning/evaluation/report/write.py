@@ -16,8 +16,8 @@ from wsod_lightning.evaluation.report.names import one_line
 from wsod_lightning.evaluation.report.page import page
 from wsod_lightning.evaluation.report.pictures import Comparison, Results, Tiles, named_examples, typical_examples
 from wsod_lightning.evaluation.report.rounds import Rounds, label_quality
-from wsod_lightning.evaluation.report.runs import Table
 from wsod_lightning.evaluation.report.sources import Source, gather
+from wsod_lightning.evaluation.report.table import Table
 
 PAGE = "report.html"
 DEFAULT_METRICS = ("s_measure", "max_f", "max_e", "mae")

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from wsod_lightning.networks.cmsalgan.edges import EdgeModule
-from wsod_lightning.networks.cmsalgan.stream import Decoder, DilatedEncoder, doubling, predictor
+from wsod_lightning.networks.cmsalgan.stream import Decoder, DilatedEncoder, doubling, logit_layer
 from wsod_lightning.networks.layers import describe, resized
 
 
@@ -27,7 +27,7 @@ class FusionHead(nn.Module):
             nn.Conv2d(streams * width, width, 3, padding=1, bias=False),
             nn.BatchNorm2d(width),  # without it, the ReLUs that vote for the object can all die in the first steps
         )
-        self.predict = predictor(width)
+        self.predict = logit_layer(width)
 
     def forward(self, decoded: Sequence[Tensor], edges: Tensor | None = None) -> Tensor:
         features = self.fuse(torch.cat(list(decoded), 1))

@@ -43,7 +43,7 @@ def doubling(channels: int) -> nn.ConvTranspose2d:
     return layer
 
 
-def predictor(channels: int) -> nn.Conv2d:
+def logit_layer(channels: int) -> nn.Conv2d:
     """Features to saliency logits. It starts near the share of a photo that is salient."""
     layer = nn.Conv2d(channels, 1, 1)
     nn.init.constant_(layer.get_parameter("bias"), -1.5)
@@ -58,7 +58,7 @@ class Cell(nn.Module):
         self.join = nn.Conv2d(joined, inner, 1)
         self.attention = attention
         self.mix = conv_block(inner if attention is None else 2 * inner, outputs, 1)
-        self.side = predictor(outputs)
+        self.side = logit_layer(outputs)
 
     def forward(self, joined: Tensor, edges: Tensor | None = None) -> Tensor:
         features = self.join(joined)

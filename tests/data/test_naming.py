@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from wsod_lightning.data.folders import Sample
+from wsod_lightning.data.naming import name_samples
 from wsod_lightning.data.tables import Label
-from wsod_lightning.pseudo_labels.naming import name_samples
 
 
 def samples(*names):

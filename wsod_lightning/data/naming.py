@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import cache
-
-from timm.data import ImageNetInfo
+from typing import Any
 
 from wsod_lightning.data.folders import Sample
 from wsod_lightning.data.tables import Label
@@ -30,13 +29,13 @@ _FILING_WORD = re.compile(
 
 def name_samples(samples: Sequence[Sample], labeller: Labeller) -> list[Label]:
     """One label for each sample, in order. `labeller` sees only those that their paths do not name."""
-    labels = [_from_path(sample.name) for sample in samples]
+    labels = [label_from_path(sample.name) for sample in samples]
     unnamed = [sample for sample, label in zip(samples, labels, strict=True) if label is None]
     guesses = iter(labeller(unnamed) if unnamed else [])
     return [label or next(guesses) for label in labels]
 
 
-def _from_path(name: str) -> Label | None:
+def label_from_path(name: str) -> Label | None:
     *folders, file_name = _PHONE_FOLDER.sub("DCIM", name).split("/")
     if category := _wordnet_lemma(file_name):
         return Label(name, category, None, "file name")
@@ -66,5 +65,7 @@ def _wordnet_lemma(text: str) -> str | None:
 
 
 @cache
-def _imagenet() -> ImageNetInfo:
+def _imagenet() -> Any:
+    from timm.data import ImageNetInfo  # it imports torch
+
     return ImageNetInfo("imagenet-22k")

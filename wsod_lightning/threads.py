@@ -1,0 +1,34 @@
+"""Work on many images at once. Decoding and OpenCV release the GIL, so threads serve."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import cv2
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+PHOTO_THREADS = 4  # the most that read at once, since each holds a photo at its full size
+MAP_THREADS = 8  # more would only wait for the GIL
+_QUEUED = 256  # items handed to the pool at a time, so that memory does not grow with the dataset
+
+
+def cores() -> int:
+    """OpenCV's count heeds affinity and a container's limits."""
+    return cv2.getNumberOfCPUs()
+
+
+def in_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], title: str, most: int = MAP_THREADS
+) -> Iterator[Result]:
+    """`work` on each of `items`, in order, behind a progress bar."""
+    with (
+        ThreadPoolExecutor(min(cores(), most)) as pool,
+        tqdm(total=len(items), desc=title, unit="image", leave=False, disable=None) as progress,
+    ):
+        for start in range(0, len(items), _QUEUED):
+            for result in pool.map(work, items[start : start + _QUEUED]):
+                yield result
+                progress.update()
