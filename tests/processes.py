@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -24,6 +25,7 @@ def _run(arguments, folder, environment, log, fault):
     from wsod_lightning.__main__ import main
 
     os.setsid()  # a group of its own, as in a terminal
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     os.chdir(folder)
     os.environ.update(environment)
     output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)

@@ -202,4 +202,4 @@ def test_empty_masks(capsys, empty):
 
 def test_a_mask_that_lies_while_its_prediction_stands_is_named(capsys):
     assert main(["score", str(save("map.png", WHITE.T)), str(save("mask.png", WHITE))]) == 1
-    assert "mask.png: it is 160 x 96, and its prediction is 96 x 160" in capsys.readouterr().err
+    assert "map.png: it is 96 x 160, and its mask is 160 x 96" in capsys.readouterr().err

@@ -73,7 +73,11 @@ def test_a_bad_vocabulary_is_reported_before_clip_loads(no_clip, photos, tmp_pat
     assert str(path) in str(caught.value)
 
 
-def test_labels_are_the_softmax_of_clip_on_the_whole_photo(tiny_clip, photos, vocabulary):
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-3), (True, 0.02)])
+def test_labels_are_the_softmax_of_clip_on_the_whole_photo(
+    tiny_clip, photos, vocabulary, monkeypatch, bfloat16, tolerance
+):
+    monkeypatch.setattr("wsod_lightning.networks.precision.has_bfloat16", lambda _: bfloat16)
     samples = find_samples(photos, depth=False)
     whole = np.stack([np.array(Image.open(sample.image))[:, ::2] / 255 for sample in samples])
     pixels = torch.tensor((whole - open_clip.OPENAI_DATASET_MEAN) / open_clip.OPENAI_DATASET_STD).permute(0, 3, 1, 2)
@@ -83,7 +87,7 @@ def test_labels_are_the_softmax_of_clip_on_the_whole_photo(tiny_clip, photos, vo
 
     assert [label.image for label in labels] == [sample.name for sample in samples]
     assert [label.category for label in labels] == [NAMES[choice] for choice in logits.argmax(1)]
-    assert [label.confidence for label in labels] == pytest.approx(logits.softmax(1).amax(1).tolist(), abs=1e-3)
+    assert [label.confidence for label in labels] == pytest.approx(logits.softmax(1).amax(1).tolist(), abs=tolerance)
     assert all(label.source.startswith("model-labelled (CLIP") for label in labels)
 
 
