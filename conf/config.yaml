@@ -100,7 +100,7 @@ trainer:  # arguments of Lightning's Trainer. Add others with +
   devices: 1
   num_nodes: 1
   strategy: auto
-  precision: null  # null: mixed on CUDA, and 32-true elsewhere
+  precision: null  # null: mixed on CUDA. Elsewhere 32-true, but for CSEL's CLIP on a CPU that has bfloat16
   max_steps: -1
   limit_train_batches: null
   check_val_every_n_epoch: 1

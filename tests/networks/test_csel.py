@@ -56,6 +56,15 @@ def test_identity_fusion_passes_rgb_and_ignores_depth():
     assert not torch.allclose(input_fusion("random")(inputs), inputs[:, :3])
 
 
+def test_clip_in_bfloat16_gives_nearly_the_same_output_in_float32(clip, monkeypatch):
+    monkeypatch.setattr("wsod_lightning.networks.precision.has_bfloat16", lambda _: True)
+    csel, images = Csel(clip, NAMES, 64, uses_depth=False, decoder_width=16).eval(), torch.rand(2, 3, 64, 64)
+    exact = csel(images)
+    csel.mixed_clip = True
+    torch.testing.assert_close(mixed := csel(images), exact, atol=0.02, rtol=0)
+    assert not torch.equal(mixed.class_similarity, exact.class_similarity)
+
+
 def test_class_similarity_is_clips_cosine_while_alpha_is_zero(clip):
     csel = Csel(clip, NAMES, 64, uses_depth=False, decoder_width=16).eval()
     csel.context_decoder.alpha.data.zero_()

@@ -1,6 +1,7 @@
 """CSEL, Eq. 1-10 (Zhang et al., 2024): CLIP with a classification head and a segmentation head."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from wsod_lightning.networks.clip import clip_normalise, positions_for
 from wsod_lightning.networks.layers import FusionStart, conv_block, input_fusion, resized
+from wsod_lightning.networks.precision import autocast
 from wsod_lightning.networks.prompts import ContextDecoder, LearnedPrompts
 
 
@@ -51,7 +53,10 @@ class CategoryDecoder(nn.Module):
 
 
 class Csel(nn.Module):
-    """Takes inputs [B, 3 or 4, H, W] in [0, 1], and works on them at `size`. `clip` has a ResNet image tower."""
+    """Takes inputs [B, 3 or 4, H, W] in [0, 1], and works on them at `size`. `clip` has a ResNet image tower.
+
+    With `mixed_clip`, its two towers, which are most of the work, run in bfloat16 where the processor has it.
+    """
 
     def __init__(
         self,
@@ -62,11 +67,12 @@ class Csel(nn.Module):
         fusion: FusionStart = "random",
         context_tokens: int = 8,
         decoder_width: int = 256,
+        mixed_clip: bool = False,
     ) -> None:
         super().__init__()
         if not hasattr(clip.visual, "attnpool"):
             raise ValueError("CSEL needs a CLIP with a ResNet image tower, such as RN50-quickgelu")
-        self.size = size
+        self.size, self.mixed_clip = size, mixed_clip
         self.clip = clip.requires_grad_(False)
         self.clip.visual.requires_grad_(True)
         self.normalise = clip_normalise()
@@ -84,7 +90,8 @@ class Csel(nn.Module):
 
     def text_features(self) -> Tensor:
         """Eq. 5. It is the same for all images, so a caller with many batches computes it once."""
-        return self.prompts(self.clip)
+        with self._clip_precision():
+            return self.prompts(self.clip).float()
 
     def forward(self, inputs: Tensor, text: Tensor | None = None) -> CselOutput:
         stages, similarity = self._match(self.normalise(inputs), self.text_features() if text is None else text)
@@ -98,7 +105,12 @@ class Csel(nn.Module):
     def _match(self, normalised: Tensor, text: Tensor) -> tuple[list[Tensor], Tensor]:
         images = self.fusion(resized(normalised, (self.size, self.size), antialias=True))  # Eq. 1
         visual = self.clip.visual
-        stages = visual.forward_intermediates(images, 4, intermediates_only=True)["image_intermediates"]  # Eq. 2
-        tokens = attention_pool(visual.attnpool, stages[-1])
+        with self._clip_precision():
+            stages = visual.forward_intermediates(images, 4, intermediates_only=True)["image_intermediates"]  # Eq. 2
+            tokens = attention_pool(visual.attnpool, stages[-1]).float()
         text = self.context_decoder(text, tokens)
-        return stages, F.normalize(tokens, dim=-1) @ F.normalize(text, dim=-1).transpose(1, 2)  # Eq. 7, 8
+        cosines = F.normalize(tokens, dim=-1) @ F.normalize(text, dim=-1).transpose(1, 2)  # Eq. 7, 8
+        return [stage.to(cosines.dtype) for stage in stages], cosines
+
+    def _clip_precision(self) -> AbstractContextManager[Any]:
+        return autocast(self.prompts.context.device) if self.mixed_clip else nullcontext()

@@ -1,4 +1,4 @@
-"""bfloat16 for frozen networks, on processors that have it. Their matrix products then take half the time."""
+"""bfloat16 for the large pretrained networks, on processors that have it. Their products then take half the time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

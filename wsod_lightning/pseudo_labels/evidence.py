@@ -32,7 +32,7 @@ class Witnesses:
 
     @cached_property
     def text(self) -> Tensor:
-        return self.csel.text_features().float()  # it outlives the mixed precision in which it may be computed
+        return self.csel.text_features()
 
 
 class Evidence:

@@ -117,8 +117,9 @@ def build_module(cfg: DictConfig, categories: Sequence[str], with_csel: bool) ->
     if cfg.data.depth and not (cfg.network.fusion or getattr(decoder, "uses_depth", False)):
         raise WsodError("Depth would reach neither backbone nor decoder. Set network.fusion=identity or decoder=sharp.")
     sod = SodNetwork(backbone, decoder, cfg.data.size, cfg.data.depth, cfg.network.fusion)
+    mixed = cfg.trainer.precision is None
     # As a partial, because Hydra would read a "${" in a category's name as an interpolation.
-    csel = build(cfg.csel, _partial_=True)(categories=categories) if with_csel else None
+    csel = build(cfg.csel, _partial_=True)(categories=categories, mixed_clip=mixed) if with_csel else None
     return WeaklySupervised(sod, csel, build(cfg.loss), Optimisation(**cfg.optimizer), cfg.seed)
 
 
