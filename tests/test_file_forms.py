@@ -68,6 +68,7 @@ DEPTHS = {
 }
 MASKS = {
     "ones.png": MASK.astype(np.uint8),
+    "widened ones.png": MASK.astype(np.uint16) * 257,
     "1-bit.png": MASK,
     "palette.png": Image.fromarray(np.dstack([WHITE // 2, 0 * WHITE, 0 * WHITE])).quantize(),
     "rgb.BMP": np.dstack([WHITE] * 3),

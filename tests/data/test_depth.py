@@ -114,6 +114,7 @@ def test_a_rendered_sky_leaves_the_scene_most_of_the_range():
     rendered[:8] = 1e10
     depth = read_depth(rendered)
     assert depth[:8].max() == 0 and np.ptp(depth[8:]) > 0.7
+    assert_allclose(read_depth(-rendered), depth, atol=1e-6)
 
 
 def test_small_object_before_a_flat_wall_is_kept():

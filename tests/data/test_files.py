@@ -35,6 +35,11 @@ def test_files_that_cannot_be_read_are_listed_for_the_reader_to_report(tmp_path)
     assert list(list_files(tmp_path)) == ["a", "b", "c"]
 
 
+def test_a_side_file_counts_only_where_it_is_alone(tmp_path):
+    touch(tmp_path, "a.jpg", "a.MPO", "b.pfm", "b.png", "c.psd")
+    assert [path.name for path in list_files(tmp_path).values()] == ["a.jpg", "b.png", "c.psd"]
+
+
 def test_links_to_folders_are_followed_but_not_in_circles(tmp_path):
     touch(tmp_path, "photos/a.jpg", "elsewhere/b.jpg")
     (tmp_path / "photos/more").symlink_to(tmp_path / "elsewhere")

@@ -152,6 +152,13 @@ def test_masks_beside_images_may_be_written_until_they_hold_another_picture(rgb_
     assert Path("masks/a.png").read_bytes() == drawn
 
 
+def test_a_drawn_mask_in_a_folder_of_masks_is_not_replaced(rgb_model, capsys):
+    drawn = save(Path("masks/a.png"), MASK).read_bytes()
+    assert predict(rgb_model, save(Path("photos/a.jpg"), PHOTO), out="masks") == 1
+    assert "masks/a.png may be a dataset's own file" in capsys.readouterr().err
+    assert Path("masks/a.png").read_bytes() == drawn
+
+
 def test_an_rgb_model_refuses_depth(rgb_model, capsys):
     assert predict(rgb_model, save(Path("photos/a.png"), PHOTO), "--depth", "maps") == 1
     assert "Leave out --depth" in capsys.readouterr().err

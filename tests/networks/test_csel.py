@@ -65,6 +65,15 @@ def test_clip_in_bfloat16_gives_nearly_the_same_output_in_float32(clip, monkeypa
     assert not torch.equal(mixed.class_similarity, exact.class_similarity)
 
 
+def test_without_bfloat16_clip_follows_the_trainers_precision(clip, monkeypatch):
+    monkeypatch.setattr("wsod_lightning.networks.precision.has_bfloat16", lambda _: False)
+    csel, images = Csel(clip, NAMES, 64, uses_depth=True, decoder_width=16).eval(), torch.rand(2, 4, 64, 64)
+    with torch.autocast("cpu", torch.float16):
+        plain = csel(images)
+        csel.mixed_clip = True
+        torch.testing.assert_close(csel(images), plain, atol=0, rtol=0)
+
+
 def test_class_similarity_is_clips_cosine_while_alpha_is_zero(clip):
     csel = Csel(clip, NAMES, 64, uses_depth=False, decoder_width=16).eval()
     csel.context_decoder.alpha.data.zero_()

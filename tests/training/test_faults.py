@@ -117,6 +117,7 @@ def test_two_processes_stop_together_and_resume_to_the_same_bits(command):
         ({"LOCAL_RANK": "1"}, False),
         ({"SLURM_PROCID": "1"}, False),
         ({"RANK": "0", "SLURM_PROCID": "1"}, True),
+        ({"RANK": "0", "LOCAL_RANK": "1"}, False),
     ],
 )
 def test_which_process_is_first(monkeypatch, environment, first):

@@ -103,9 +103,10 @@ def _no_reading(depth: np.ndarray, measured: np.ndarray, dtype: np.dtype) -> np.
 
 def _rein_in(depth: np.ndarray) -> np.ndarray:
     """Beside an outlier, or a renderer's sky at 1e10, the whole scene would round to one value."""
-    scene = float(np.abs(depth[depth < depth.max()]).max(initial=0))
-    if float(depth.max()) > 1e4 * scene > 0:
-        depth = np.minimum(depth, 1.25 * scene)
+    distance = np.abs(depth)
+    scene = float(distance[distance < distance.max()].max(initial=0))
+    if float(distance.max()) > 1e4 * scene > 0:
+        depth = np.clip(depth, -1.25 * scene, 1.25 * scene)
     spared = int(_OUTLIERS * depth.size)
     low, high = np.partition(depth, [spared, -1 - spared], axis=None)[[spared, -1 - spared]].astype(float)
     reach = 1000 * (high - low)

@@ -12,9 +12,11 @@ from wsod_lightning.errors import WsodError
 DEPTH_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
 # Listed with the rest, so that each is reported when it is read and the others can still be processed.
 UNREADABLE_SUFFIXES = frozenset(
-    {".avif", ".exr", ".heic", ".heif", ".hif", ".jp2", ".jxl", ".pfm", ".psd", ".tga"}
+    {".avif", ".exr", ".heic", ".heif", ".hif", ".jp2", ".jxl", ".tga"}
     | {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw"}
 )
+# Likewise, unless they lie beside the picture of their name: cameras, depth estimators and editors write such pairs.
+_SIDE_SUFFIXES = frozenset({".mpo", ".pfm", ".psd"})
 
 _SYSTEM_FOLDERS = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
 _DEPTH_MARK = "_depth"
@@ -37,7 +39,10 @@ def group_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> dic
         found[name_of(path.relative_to(folder))].append(path)
     if not found:
         raise WsodError(f"{folder} holds no images. Give a folder of {', '.join(sorted(suffixes))} files.")
-    return dict(sorted(found.items()))
+    return {
+        name: [path for path in paths if path.suffix.lower() not in _SIDE_SUFFIXES] or paths
+        for name, paths in sorted(found.items())
+    }
 
 
 def pair_depth(names: Iterable[str], depth_folder: str | Path) -> dict[str, Path]:
@@ -91,7 +96,7 @@ def walk(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES, above: tuple[
         path = folder / entry.name
         if path.is_dir():
             yield from walk(path, suffixes, (*above, real))
-        elif path.suffix.lower() in suffixes or path.suffix.lower() in UNREADABLE_SUFFIXES:
+        elif any(path.suffix.lower() in listed for listed in (suffixes, UNREADABLE_SUFFIXES, _SIDE_SUFFIXES)):
             yield path
 
 

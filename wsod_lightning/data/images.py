@@ -1,7 +1,7 @@
 """Picture files, from the forms that users have to arrays, and back to PNG."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,7 +16,7 @@ ImageSource = str | Path | Image.Image | np.ndarray
 
 MAX_PIXELS = 80_000_000  # above a phone's 50 or 64 megapixels, below Pillow's own limit
 IMAGE_SUFFIXES = frozenset(
-    {".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".mpo", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+    {".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
@@ -34,7 +34,8 @@ _UPRIGHT = {  # by EXIF orientation
 
 def read_image(source: ImageSource) -> np.ndarray:
     """uint8 [H, W, 3] as a viewer shows the photo: upright, and white where it is transparent."""
-    colour, alpha = read_eight_bit(source)
+    # As 16 bits, a camera's 10 or 12 would be all but black.
+    colour, alpha = read_eight_bit(source, bits=(8, 10, 12))
     if colour.ndim == 2:
         colour = np.dstack([colour] * 3)
     if alpha is not None and alpha.min() < 255:
@@ -43,9 +44,9 @@ def read_image(source: ImageSource) -> np.ndarray:
     return np.require(colour, requirements=["C", "W"])  # the CRF and torch want it contiguous and writable
 
 
-def read_eight_bit(source: ImageSource) -> tuple[np.ndarray, np.ndarray | None]:
-    """uint8 grey or RGB, and the alpha channel if there is one."""
-    return split_alpha(_eight_bit(read_pixels(source), source))
+def read_eight_bit(source: ImageSource, bits: Sequence[int] = (8,)) -> tuple[np.ndarray, np.ndarray | None]:
+    """uint8 grey or RGB, and any alpha channel. Wider integers have the first of `bits` that holds them, or 16."""
+    return split_alpha(_eight_bit(read_pixels(source), source, bits))
 
 
 def write_png(path: str | Path, array: np.ndarray, software: str | None = None) -> None:
@@ -179,12 +180,11 @@ def _orientation(picture: Image.Image) -> int:
         return 1
 
 
-def _eight_bit(pixels: np.ndarray, source: ImageSource) -> np.ndarray:
+def _eight_bit(pixels: np.ndarray, source: ImageSource, bits: Sequence[int]) -> np.ndarray:
     if pixels.dtype == np.uint8:
         return pixels
     low, high = pixels.min(), pixels.max()
-    # Wider integers may hold 8-bit values, or a camera's 10 or 12 bits, which as 16 bits would be all but black.
-    white = 1 if pixels.dtype.kind in "bf" else next((most for most in (255, 1023, 4095) if high <= most), 65535)
+    white = 1 if pixels.dtype.kind in "bf" else next((2**count - 1 for count in bits if high < 2**count), 65535)
     if not -1e-3 <= low <= high <= white + 1e-3:
         raise WsodError(
             f"Cannot use {source_name(source)}: its values run from {low} to {high}. "

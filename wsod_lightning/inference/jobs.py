@@ -85,7 +85,7 @@ def _keep_apart(jobs: Sequence[Job], folders: Sequence[Path], out: Path) -> None
         if _identities(job.output) & files:
             raise WsodError(f"{job.output} is one of the inputs, by way of a link. Choose an --out other than {out}.")
         if named_as_part and _identities(job.output) and software_of(job.output) != SOFTWARE:
-            raise WsodError(f"{job.output} may be a dataset's own file, and would be replaced. Choose another --out.")
+            raise WsodError(f"{job.output} may be a dataset's own file. Move it away, or choose another --out.")
 
 
 def _identities(*paths: Path) -> set[tuple[int, int]]:

@@ -1,7 +1,8 @@
 """bfloat16 for the large pretrained networks, on processors that have it. Their products then take half the time."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import torch
 from torch import nn
@@ -14,9 +15,9 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def autocast(device: torch.device) -> torch.autocast:
-    """It holds in the calling thread alone."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))
+def autocast(device: torch.device) -> AbstractContextManager[Any]:
+    """It holds in the calling thread alone. Without bfloat16, the caller's own autocast stays in force."""
+    return torch.autocast(device.type, torch.bfloat16) if has_bfloat16(device) else nullcontext()
 
 
 @contextmanager

@@ -41,7 +41,7 @@ def fit_and_test(cfg: DictConfig, sources: Sources, place: Workplace) -> dict[st
         rounds = parts.finish()
         predictor = Predictor.load(run_dir.model, str(trainer.strategy.root_device), classes_in(parts.module))
         scores = {
-            name: score_test_set(predictor, test_set, run_dir.predictions / name)
+            name: score_test_set(predictor, test_set, run_dir.predictions / name, cfg.data.batch_size)
             for name, test_set in sources.tests.items()
         }
     for name, figures in scores.items():

@@ -22,9 +22,9 @@ def write_pseudo_labels(images: TrainingSet, folder: Path) -> None:
     list(in_threads(write, range(len(images)), "Writing pseudo labels"))
 
 
-def score_test_set(predictor: Predictor, test_set: ScoredSet, folder: Path) -> dict[str, float]:
+def score_test_set(predictor: Predictor, test_set: ScoredSet, folder: Path, batch_size: int) -> dict[str, float]:
     """As `wsod predict` and `wsod score` do it, so that the figures are those of the maps that users get."""
     jobs = [Job(sample.image, sample.depth, folder / f"{sample.name}.png") for sample in test_set.samples]
-    if problems := run_jobs(predictor, jobs):
+    if problems := run_jobs(predictor, jobs, batch_size=batch_size):
         raise WsodError("\n".join(problems))
     return score_pairs([(job.output, mask) for job, mask in zip(jobs, test_set.masks, strict=True)])

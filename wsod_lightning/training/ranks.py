@@ -10,8 +10,8 @@ _LAUNCHER = "WSOD_LAUNCHER"  # the process id of a run's first process, for thos
 def is_first_process() -> bool:
     """False in the further processes that Lightning, torchrun or SLURM start for one run."""
     # torchrun's order of the machines need not be SLURM's, and then it is the one that counts.
-    names = ["RANK"] if "RANK" in os.environ else ["LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"]
-    return all(os.environ.get(name, "0") == "0" for name in names)
+    names = ["RANK"] if "RANK" in os.environ else ["NODE_RANK", "SLURM_PROCID"]
+    return all(os.environ.get(name, "0") == "0" for name in ["LOCAL_RANK", *names])
 
 
 def end_with_launcher() -> None:
