@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from wsod_lightning.cache import CachedArrays, source_digest
 from wsod_lightning.data.image_set import TrainingSet, fill
-from wsod_lightning.data.masks import read_map
+from wsod_lightning.data.masked_set import square_map
 from wsod_lightning.data.preprocess import resize, to_uint8
 from wsod_lightning.pseudo_labels.discovery import Discovery
 from wsod_lightning.pseudo_labels.handcrafted import handcrafted_saliency
@@ -36,8 +36,7 @@ class Handcrafted:
         ours = CachedArrays.under(images.cache_dir, "handcrafted", [images.size, method], images.inputs.keys)
         if not all(provided):
             fill(ours, lambda batch: map(handcrafted_saliency, images.inputs.stack(batch)), "Handcrafted labels")
-        size = images.size, images.size
-        return (resize(read_map(path), size) if (path := provided[index]) else ours[index] for index in indices)
+        return (square_map(path, images.size) if (path := provided[index]) else ours[index] for index in indices)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import torch
 from wsod_lightning.atomic import replacing
 from wsod_lightning.cache import CachedArrays, cache_folder, file_digest
 from wsod_lightning.data.folders import Sample, find_samples
-from wsod_lightning.data.image_set import fill
+from wsod_lightning.data.image_set import fill, unit_range
 from wsod_lightning.data.images import read_image
 from wsod_lightning.data.preprocess import network_input
 from wsod_lightning.data.tables import Label, write_labels
@@ -47,7 +47,7 @@ class ZeroShotLabeller:
             # Stretched, since CLIP's usual centre crop can cut the object out.
             pixels = np.stack([network_input(read_image(samples[index].image), None, size) for index in indices])
             with autocast(device):
-                return image_features(clip, torch.from_numpy(pixels).to(device) / 255).cpu().numpy()
+                return image_features(clip, unit_range(torch.from_numpy(pixels).to(device))).cpu().numpy()
 
         keys = [file_digest(sample.image) for sample in samples]
         features = CachedArrays.under(cache_folder(self.cache_dir), "photos", [size, weights_digest(clip.visual)], keys)
