@@ -16,8 +16,8 @@ import numpy as np
 import platformdirs
 from tqdm import tqdm
 
-from wsod_lightning.atomic import replacing
 from wsod_lightning.errors import WsodError
+from wsod_lightning.outputs import replacing
 
 CACHE_VERSION = 2  # raise it when a reader or the preprocessing changes what it returns
 

@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from wsod_lightning.atomic import replacing
 from wsod_lightning.cache import digest, file_digest
 from wsod_lightning.errors import WsodError
+from wsod_lightning.outputs import replacing
 
 RECORD_VERSION = 1  # of run.json and results.json
 DIGEST_LENGTH = 12

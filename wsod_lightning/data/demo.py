@@ -8,10 +8,10 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image
 
-from wsod_lightning.atomic import replacing
 from wsod_lightning.data.demo_objects import BLUE, CLUTTER, GREEN, LIME, OBJECTS, ORANGE, YELLOW
 from wsod_lightning.data.demo_shapes import Canvas, Part, shade_of
 from wsod_lightning.data.tables import Label, write_labels
+from wsod_lightning.outputs import replacing
 
 CATEGORIES = tuple(OBJECTS)
 NEAREST_GROUND = 1.5  # metres, at the picture's lower edge

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.PngImagePlugin import PngInfo
 
-from wsod_lightning.atomic import replacing
 from wsod_lightning.errors import WsodError
+from wsod_lightning.outputs import replacing
 
 ImageSource = str | Path | Image.Image | np.ndarray
 

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from wsod_lightning.atomic import replacing
 from wsod_lightning.data.files import UNREADABLE_SUFFIXES, first_few
 from wsod_lightning.data.images import IMAGE_SUFFIXES
 from wsod_lightning.errors import WsodError
+from wsod_lightning.outputs import replacing
 
 # In order of preference. CapS has both `Semantic` and a coarser `Category`.
 _IMAGE_COLUMNS = ("image", "filename", "file")

@@ -11,13 +11,13 @@ import onnx
 import torch
 from scipy.special import expit
 
-from wsod_lightning.atomic import replacing
 from wsod_lightning.data.preprocess import to_uint8
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.int8 import has_linear_layers, save_int8
 from wsod_lightning.inference.metadata import new_header
 from wsod_lightning.inference.onnx_runtime import INPUT, OUTPUT, OnnxRuntime
 from wsod_lightning.inference.torch_runtime import TorchRuntime
+from wsod_lightning.outputs import replacing
 
 # The largest mean difference from PyTorch's maps that an export may show.
 FLOAT_TOLERANCE = 1e-4

@@ -9,11 +9,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import nn
 
-from wsod_lightning.atomic import replacing
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.metadata import new_header, read_header
 from wsod_lightning.networks.backbones import Backbone
 from wsod_lightning.networks.layers import describe
+from wsod_lightning.outputs import replacing
 
 _TRUSTED = "wsod_lightning.networks."
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from wsod_lightning.atomic import replacing
 from wsod_lightning.cache import CachedArrays, cache_folder, file_digest
 from wsod_lightning.data.folders import Sample, find_samples
 from wsod_lightning.data.image_set import fill, unit_range
@@ -19,6 +18,7 @@ from wsod_lightning.errors import WsodError
 from wsod_lightning.networks.clip import image_features, load_clip, text_features
 from wsod_lightning.networks.precision import autocast, cast_once
 from wsod_lightning.networks.weights import weights_digest
+from wsod_lightning.outputs import replacing
 from wsod_lightning.pseudo_labels.vocabulary import PROMPT, read_vocabulary
 from wsod_lightning.threads import PHOTO_THREADS
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from wsod_lightning.atomic import replacing
+from wsod_lightning.outputs import replacing
 
 _OUTCOME = "WSOD_JOB_OUTCOME"  # names the file in which a job says why it failed
 _SECONDS_TO_STOP = 10

@@ -9,8 +9,8 @@ import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from wsod_lightning.atomic import replacing
 from wsod_lightning.errors import WsodError
+from wsod_lightning.outputs import replacing
 from wsod_lightning.training.stopwatch import Stopwatch
 
 CHECKPOINT_VERSION = 1

@@ -11,9 +11,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from wsod_lightning.atomic import remove_drafts
 from wsod_lightning.cache import digest
 from wsod_lightning.errors import WsodError
+from wsod_lightning.outputs import remove_drafts
 from wsod_lightning.records import read_record, write_record
 from wsod_lightning.training.ranks import is_first_process
 
@@ -64,8 +64,8 @@ class RunDir:
         except OSError as error:
             raise WsodError(f"Cannot write in {self.path}: {error.strerror}. Choose another run_dir.") from error
         with lock:
-            for folder in self.path, self.panels, self.pseudo_labels, self.predictions:
-                remove_drafts(folder, nested=folder != self.path)
+            below = self.panels, self.pseudo_labels, self.predictions
+            remove_drafts([self.path, *(folder for top in below for folder in top.glob("**/"))])
             yield
 
     def finished(self, extent: Mapping[str, Any]) -> dict[str, Any] | None:

@@ -11,7 +11,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from omegaconf import DictConfig
 from PIL import Image
 
-from wsod_lightning.atomic import replacing
+from wsod_lightning.outputs import replacing
 from wsod_lightning.training.dashboard import config_columns, wandb_run
 from wsod_lightning.training.ranks import is_first_process
 from wsod_lightning.training.run_dir import RunDir

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import matplotlib
 
-from wsod_lightning.atomic import replacing
 from wsod_lightning.errors import WsodError
 from wsod_lightning.evaluation.metrics import METRICS
 from wsod_lightning.evaluation.report import figures, formats
@@ -18,6 +17,7 @@ from wsod_lightning.evaluation.report.pictures import Comparison, Results, Tiles
 from wsod_lightning.evaluation.report.rounds import Rounds, label_quality
 from wsod_lightning.evaluation.report.sources import Source, gather
 from wsod_lightning.evaluation.report.table import Table
+from wsod_lightning.outputs import replacing
 
 PAGE = "report.html"
 DEFAULT_METRICS = ("s_measure", "max_f", "max_e", "mae")
