@@ -43,7 +43,7 @@ def _predict(args: argparse.Namespace) -> None:
 def _score(args: argparse.Namespace) -> None:
     from wsod_lightning.evaluation.scoring import score_folders
 
-    result = score_folders(args.predictions, args.masks)
+    result = score_folders(args.predictions, args.masks, args.object_values)
     if result.unscored:
         print(
             f"wsod: predictions without a mask, not scored: {len(result.unscored)}, such as {result.unscored[0]}",
@@ -60,7 +60,7 @@ def _score(args: argparse.Namespace) -> None:
 def _check(args: argparse.Namespace) -> None:
     from wsod_lightning.data.check import check_datasets
 
-    findings = check_datasets(args.datasets, args.labels)
+    findings = check_datasets(args.datasets, args.labels, args.object_values)
     # A file name need not be text that the terminal can encode.
     encoding = sys.stdout.encoding or "utf-8"
     print("\n\n".join(map(str, findings)).encode(encoding, "backslashreplace").decode(encoding))
@@ -71,7 +71,7 @@ def _check(args: argparse.Namespace) -> None:
 def _report(args: argparse.Namespace) -> None:
     from wsod_lightning.evaluation.report.write import PAGE, write_report
 
-    report = write_report(args.runs, args.out, args.masks, args.metrics, args.show)
+    report = write_report(args.runs, args.out, args.masks, args.metrics, args.show, args.object_values, args.overwrite)
     for note in report.notes:
         print(f"wsod: {note}", file=sys.stderr)
     print(f"Wrote {len(report.files)} files. Open {args.out / PAGE}")
@@ -80,7 +80,7 @@ def _report(args: argparse.Namespace) -> None:
 def _export(args: argparse.Namespace) -> None:
     from wsod_lightning.inference.export import export
 
-    difference = export(args.model, args.out, int8=args.int8, allow=args.allow)
+    difference = export(args.model, args.out, int8=args.int8, allow=args.allow, overwrite=args.overwrite)
     print(f"Wrote {args.out}. On the check's images its maps differ from PyTorch's by {difference:.2g} on average.")
 
 
@@ -152,7 +152,23 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--allow", action="append", default=[], metavar="CLASS", help="let the model use a class of your own"
         )
+    for command in (export, report):
+        command.add_argument("--overwrite", action="store_true", help="also replace files that wsod did not write")
+    for command in (score, check, report):
+        command.add_argument(
+            "--object-values",
+            type=_values,
+            default=(),
+            metavar="N,N",
+            help="the values that mean the object, in masks that hold numbers, such as trimaps",
+        )
     return parser
+
+
+def _values(text: str) -> tuple[int, ...]:
+    if not all(value.strip().isdecimal() for value in text.split(",")):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of whole numbers, such as 1,3")
+    return tuple(map(int, text.split(",")))
 
 
 def _positive(text: str) -> int:

@@ -64,7 +64,9 @@ def _printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def check_datasets(folders: Sequence[Path], labels: Path | None = None) -> list[Findings]:
+def check_datasets(
+    folders: Sequence[Path], labels: Path | None = None, object_values: Sequence[int] = ()
+) -> list[Findings]:
     """`labels` stands in for the first dataset's table. A photo that two datasets share is a problem of the later."""
     datasets = [_check(folder, None if number else labels) for number, folder in enumerate(folders)]
     for earlier, later in combinations(datasets, 2):

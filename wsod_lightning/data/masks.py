@@ -1,5 +1,6 @@
 """Masks and maps, from the forms that users have to 8-bit grey."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,11 @@ _MOST_CLASSES = 20  # values up to this number classes or objects. PASCAL-S's fa
 _MOST_COLOURS = 64  # in a mask that was painted, and neither smoothed nor compressed
 
 
-def read_mask(path: str | Path) -> np.ndarray:
+def read_mask(path: str | Path, object_values: Collection[int] = ()) -> np.ndarray:
     """A human mask, uint8 [H, W] with the object at 255. Soft edges are kept."""
     mask = _read_grey(path)
+    if object_values:
+        return np.isin(mask, list(object_values)) * np.uint8(255)
     return (mask > 0) * np.uint8(255) if mask.max() <= _MOST_CLASSES else mask
 
 

@@ -24,7 +24,9 @@ FLOAT_TOLERANCE = 1e-4
 INT8_TOLERANCE = 0.02
 
 
-def export(model: Path, out: Path, *, int8: bool = False, allow: Collection[str] = ()) -> float:
+def export(
+    model: Path, out: Path, *, int8: bool = False, allow: Collection[str] = (), overwrite: bool = False
+) -> float:
     """Write `out`, and return the mean absolute difference between its maps and PyTorch's."""
     if out.suffix.lower() != ".onnx":
         raise WsodError(f"{out} does not end in .onnx, by which `wsod predict` knows an export. Choose another --out.")

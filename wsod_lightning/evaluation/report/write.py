@@ -41,6 +41,8 @@ def write_report(
     masks: Sequence[str | Path] = (),
     metrics: Sequence[str] = (),
     show: Sequence[str] = (),
+    object_values: Sequence[int] = (),
+    overwrite: bool = False,
 ) -> Report:
     """`runs` and `masks` hold PATH or NAME=PATH. `show` names the images of the side-by-side figure."""
     metrics = list(dict.fromkeys(metrics or DEFAULT_METRICS))
