@@ -1,18 +1,24 @@
 """Picture files, from the forms that users have to arrays, and back to PNG."""
 
+import io
+import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.PngImagePlugin import PngInfo
 
+from wsod_lightning.data.profiles import describes_rgb, srgb_transform, to_srgb
 from wsod_lightning.errors import WsodError
 from wsod_lightning.outputs import replacing
 
-ImageSource = str | Path | Image.Image | np.ndarray
+FileSource = str | Path | bytes | BinaryIO
+ImageSource = FileSource | Image.Image | np.ndarray
 
 MAX_PIXELS = 80_000_000  # above a phone's 50 or 64 megapixels, below Pillow's own limit
 IMAGE_SUFFIXES = frozenset(
@@ -21,6 +27,7 @@ IMAGE_SUFFIXES = frozenset(
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 _NEARLY_SQUARE = 1.15
+_STRIP = 256  # rows converted at a time, so that a large photo is not copied several times over
 _UPRIGHT = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -32,16 +39,53 @@ _UPRIGHT = {  # by EXIF orientation
 }
 
 
-def read_image(source: ImageSource) -> np.ndarray:
-    """uint8 [H, W, 3] as a viewer shows the photo: upright, and white where it is transparent."""
+@dataclass(frozen=True)
+class Photo:
+    """An upright photo, in the file's own colours."""
+
+    colour: np.ndarray  # uint8 [H, W, 3]
+    alpha: np.ndarray | None = None  # uint8 [H, W]; None if the photo is opaque
+    profile: bytes | None = None  # ICC, of RGB
+    dpi: tuple[float, float] | None = None
+
+    def as_seen(self) -> np.ndarray:
+        """uint8 [H, W, 3] in sRGB, white where it is transparent. It is `colour` itself where that is the same."""
+        if self.alpha is None and not srgb_transform(self.profile, "RGB"):
+            return self.colour
+        seen = np.empty_like(self.colour)
+        for rows in (slice(top, top + _STRIP) for top in range(0, len(seen), _STRIP)):
+            strip = to_srgb(Image.fromarray(self.colour[rows]), self.profile)
+            if self.alpha is not None:
+                strip = Image.composite(strip, Image.new("RGB", strip.size, "white"), Image.fromarray(self.alpha[rows]))
+            seen[rows] = strip
+        return seen
+
+
+def read_photo(source: ImageSource) -> Photo:
+    profile = dpi = None
+    if isinstance(source, np.ndarray):
+        pixels = read_pixels(source)
+    else:
+        with _opened(source) as picture:
+            profile, dpi = picture.info.get("icc_profile"), picture.info.get("dpi")
+            if dpi and _orientation(picture) in (5, 6, 7, 8):
+                dpi = dpi[::-1]
+            pixels = read_pixels(picture)
     # As 16 bits, a camera's 10 or 12 would be all but black.
-    colour, alpha = read_eight_bit(source, bits=(8, 10, 12))
+    colour, alpha = split_alpha(_eight_bit(pixels, source, bits=(8, 10, 12)))
     if colour.ndim == 2:
-        colour = np.dstack([colour] * 3)
-    if alpha is not None and alpha.min() < 255:
-        white = Image.new("RGB", alpha.shape[::-1], "white")
-        colour = np.array(Image.composite(Image.fromarray(colour), white, Image.fromarray(alpha)))
-    return np.require(colour, requirements=["C", "W"])  # the CRF and torch want it contiguous and writable
+        colour = np.array(to_srgb(Image.fromarray(colour), profile))
+    return Photo(
+        np.require(colour, requirements=["C", "W"]),  # the CRF and torch want it contiguous and writable
+        None if alpha is None or alpha.min() == 255 else alpha.copy(),
+        profile if profile and describes_rgb(profile) else None,
+        (float(dpi[0]), float(dpi[1])) if dpi else None,
+    )
+
+
+def read_image(source: ImageSource) -> np.ndarray:
+    """uint8 [H, W, 3] as a viewer shows the photo: upright, in sRGB, and white where it is transparent."""
+    return read_photo(source).as_seen()
 
 
 def read_eight_bit(source: ImageSource, bits: Sequence[int] = (8,)) -> tuple[np.ndarray, np.ndarray | None]:
@@ -79,7 +123,9 @@ def read_pixels(source: ImageSource) -> np.ndarray:
     with _opened(source) as picture:
         if (turn := _UPRIGHT.get(_orientation(picture))) is not None:
             picture = picture.transpose(turn)
-        if not picture.mode.startswith(("I", "F")):  # Pillow's conversions would clip these to 8 bits
+        if picture.mode == "CMYK":
+            picture = to_srgb(picture, picture.info.get("icc_profile"))
+        elif not picture.mode.startswith(("I", "F")):  # Pillow's conversions would clip these to 8 bits
             mode = "RGBA" if picture.has_transparency_data else "L" if picture.mode in ("1", "L") else "RGB"
             picture = picture if picture.mode == mode else picture.convert(mode)
         return np.array(picture)
@@ -129,7 +175,31 @@ def source_name(source: ImageSource) -> str:
         return f"the {source.dtype} array of shape {source.shape}"
     if isinstance(source, Image.Image):
         return str(getattr(source, "filename", "") or "the PIL image")
-    return str(source)
+    name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
+    if not isinstance(name, str | os.PathLike):
+        return f"the {type(source).__name__} object"
+    text = str(name)
+    return text if len(text) <= 300 else f"{text[:60]}...{text[-200:]}"
+
+
+@contextmanager
+def opened_file(source: FileSource) -> Iterator[BinaryIO]:
+    """The file from its start. A failure in the block becomes a message that names it."""
+    with reading(source):
+        if isinstance(source, str | os.PathLike):
+            with Path(source).open("rb") as file:
+                yield file
+        elif isinstance(source, bytes | bytearray | memoryview):
+            yield io.BytesIO(source)
+        elif hasattr(source, "read") and not isinstance(source, io.TextIOBase):
+            with suppress(AttributeError, OSError):  # a pipe or a download cannot go back
+                source.seek(0)
+            yield io.BytesIO(source.read())
+        else:
+            raise WsodError(
+                f"Cannot use {source_name(source)}. "
+                "Give a path, bytes, a file opened in binary mode, a PIL image or a NumPy array."
+            )
 
 
 @contextmanager
@@ -152,14 +222,14 @@ def reading(source: ImageSource) -> Iterator[None]:
 
 
 @contextmanager
-def _opened(source: str | Path | Image.Image) -> Iterator[Image.Image]:
+def _opened(source: FileSource | Image.Image) -> Iterator[Image.Image]:
     with reading(source):
         if isinstance(source, Image.Image):
             check_size(source.height, source.width, source)
             yield source
             return
         # Given a path, Pillow maps a grey TIFF into memory, and scrambles it if it is stored turned.
-        with Path(source).open("rb") as file:
+        with opened_file(source) as file:
             with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):  # refused below
                 picture = Image.open(file, formats=_FORMATS)
             check_size(picture.height, picture.width, source)
