@@ -6,8 +6,9 @@ import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy import ndimage
 
-from wsod_lightning.evaluation.metrics import METRICS, measure, s_measure_and_mae, summarise
+from wsod_lightning.evaluation.metrics import METRICS, boundary_iou, measure, s_measure_and_mae, summarise
 from wsod_lightning.evaluation.torch_metric import SaliencyMetrics
 
 pytestmark = pytest.mark.filterwarnings("ignore:::py_sod_metrics", "ignore:::numpy")
@@ -21,7 +22,15 @@ def reference(pairs):
             meter.step(prediction, mask)
         results |= meter.get_results()
     f, e = ((results[key]["curve"].max(), results[key]["curve"].mean(), results[key]["adp"]) for key in ("fm", "em"))
-    return dict(zip(METRICS, (results["sm"], results["mae"], *f, results["wfm"], *e), strict=True))
+    boundary = np.mean([plain_boundary_iou(*pair) for pair in pairs])
+    return dict(zip(METRICS, (results["sm"], results["mae"], *f, results["wfm"], *e, boundary), strict=True))
+
+
+def plain_boundary_iou(prediction, mask):
+    steps = max(1, round(0.005 * np.hypot(*mask.shape)))
+    shapes = prediction > 128, mask > 128
+    first, second = (each & ~ndimage.binary_erosion(each, np.ones((3, 3)), steps, border_value=1) for each in shapes)
+    return (first & second).sum() / (first | second).sum() if (first | second).any() else np.array_equal(*shapes)
 
 
 def ours(pairs):
@@ -73,6 +82,24 @@ def test_any_small_pair_agrees_with_the_reference(data, size):
     expected = reference(pairs)
     assume(not np.isnan(expected["s_measure"]))
     assert ours(pairs) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("size", [(300, 400), (420, 560), (900, 700), (2, 1500)])
+def test_the_band_of_boundary_iou_widens_with_the_diagonal(size):
+    mask = scene(4, size)[1]
+    prediction = np.roll(mask, (1, 2), (0, 1))
+    assert 0 < boundary_iou(prediction, mask) == pytest.approx(plain_boundary_iou(prediction, mask))
+
+
+@pytest.mark.parametrize("mask", MASKS.values(), ids=MASKS)
+def test_a_perfect_prediction_has_a_boundary_iou_of_one(mask):
+    assert boundary_iou(mask, mask) == 1
+
+
+def test_boundary_iou_sees_neither_the_frame_nor_a_faint_map():
+    assert boundary_iou(MASKS["empty"], MASKS["full"]) == boundary_iou(MASKS["full"], MASKS["empty"]) == 0
+    assert boundary_iou(box(slice(40), slice(None)), box(slice(50), slice(None))) == 0
+    assert ours([(MASKS["corner"] // 2, MASKS["corner"])])["boundary_iou"] == 0
 
 
 def test_a_centroid_on_the_last_row_leaves_s_measure_defined():

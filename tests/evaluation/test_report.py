@@ -92,16 +92,16 @@ def test_markdown_and_latex_bold_the_best_and_escape_names(report):
     mean, deviation = (f"{float(mae[key]):.3f}" for key in ("one mae", "one mae deviation"))
 
     rows = [re.split(r"(?<!\\)\|", line)[1:-1] for line in markdown.splitlines()[:5]]
-    assert {len(row) for row in rows} == {10}
-    assert [sum("**" in cell for cell in row[2:]) for row in rows[2:]] == [8, 0, 0]
+    assert {len(row) for row in rows} == {12}
+    assert [sum("**" in cell for cell in row[2:]) for row in rows[2:]] == [10, 0, 0]
     assert rows[2][5] == f" **{mean} ± {deviation}** "
     assert rows[4][0] == r" =\<script\>alert(1)\</script\> \$\\x\$ 5% a_b \*c\* \[d\](e) \| \& # ^ \~ {f} -- \_ "
 
     assert rf"\textbf{{{mean}}}{{\scriptsize\,$\pm$\,{deviation}}}" in latex
-    assert latex.count(r"\textbf") == 8
+    assert latex.count(r"\textbf") == 10
     assert r"\$\textbackslash{}x\$ 5\% a\_b *c* [d](e) \textbar{} \& \# \textasciicircum{} " in latex
     assert r"\textasciitilde{} \{f\} -{}- \_} & 1 & " in latex
-    assert r"\multicolumn{4}{c}{@\textless{}i\textgreater{}\$\_\$}" in latex
+    assert r"\multicolumn{5}{c}{@\textless{}i\textgreater{}\$\_\$}" in latex
 
 
 def test_the_page_holds_everything_and_no_markup_from_names(report):

@@ -3,6 +3,8 @@
 The protocol is PySODMetrics': the mask is true above 128, and the 8-bit prediction is min-max scaled per image.
 """
 
+import math
+
 import cv2
 import numpy as np
 
@@ -18,14 +20,16 @@ HEADINGS = {
     "max_e": "max E",
     "mean_e": "mean E",
     "adaptive_e": "adaptive E",
+    "boundary_iou": "boundary IoU",
 }
 METRICS = tuple(HEADINGS)
 
 LEVELS = 256
-# S, MAE and weighted F; then F, and then E, at each level and at the adaptive threshold.
-STATISTICS = 3 + 2 * (LEVELS + 1)
+# S, MAE, weighted F and boundary IoU; then F, and then E, at each level and at the adaptive threshold.
+STATISTICS = 4 + 2 * (LEVELS + 1)
 
 _BETA_SQUARED = 0.3
+_BAND_WIDTH = 0.005  # of the diagonal
 _EPS = np.finfo(np.float64).eps
 _TRUTH = np.array([[0.0], [1.0]])  # what each row of a joint histogram should have been
 
@@ -43,14 +47,15 @@ def measure_with_curves(prediction: np.ndarray, mask: np.ndarray, *, weighted_f:
     (_, false_alarms), (misses, hits) = confusion
     f_measure = _f_measure(confusion)
     curves = np.stack([hits / np.maximum(hits + false_alarms, 1), hits / np.maximum(hits + misses, 1), f_measure])
-    return np.concatenate([[pair.s_measure(), pair.mae(), weighted], f_measure, _e_measure(confusion)]), curves[:, :-1]
+    scalars = [pair.s_measure(), pair.mae(), weighted, boundary_iou(pair.prediction, mask)]
+    return np.concatenate([scalars, f_measure, _e_measure(confusion)]), curves[:, :-1]
 
 
 def summarise(mean: np.ndarray) -> dict[str, float]:
     """The metrics by name; weighted F is left out if it was not measured. "Max" is the peak of the mean curve."""
-    s_measure, mae, weighted_f = mean[:3]
-    scores = {"s_measure": s_measure, "mae": mae}
-    for letter, row in zip("fe", mean[3:].reshape(2, -1), strict=True):
+    s_measure, mae, weighted_f, boundary = mean[:4]
+    scores = {"s_measure": s_measure, "mae": mae, "boundary_iou": boundary}
+    for letter, row in zip("fe", mean[4:].reshape(2, -1), strict=True):
         curve, adaptive = row[:-1], row[-1]
         scores |= {f"max_{letter}": curve.max(), f"mean_{letter}": curve.mean(), f"adaptive_{letter}": adaptive}
     if not np.isnan(weighted_f):
@@ -63,19 +68,36 @@ def s_measure_and_mae(prediction: np.ndarray, mask: np.ndarray) -> tuple[float, 
     return pair.s_measure(), pair.mae()
 
 
+def boundary_iou(prediction: np.ndarray, mask: np.ndarray) -> float:
+    """The IoU of the bands just inside the two outlines (Cheng et al., CVPR 2021). The prediction is not scaled."""
+    predicted, truth = ((array > 128).view(np.uint8) for array in (_fitted(prediction, mask), mask))
+    width = max(1, round(_BAND_WIDTH * math.hypot(*mask.shape)))
+    square = np.ones((2 * width + 1,) * 2, np.uint8)
+    # OpenCV erodes nothing from the frame, so an object that the frame cuts has no outline there.
+    predicted_band, true_band = (shape - cv2.erode(shape, square) for shape in (predicted, truth))
+    if union := np.count_nonzero(predicted_band | true_band):
+        return float(np.count_nonzero(predicted_band & true_band) / union)
+    return float(np.array_equal(predicted, truth))  # each is empty or full
+
+
+def _fitted(prediction: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The prediction at the mask's size."""
+    for name, array in (("prediction", prediction), ("mask", mask)):
+        if array.dtype != np.uint8 or array.ndim != 2 or not array.size:
+            raise ValueError(f"The {name} must be uint8 [height, width], not {array.dtype} {list(array.shape)}.")
+    if prediction.shape == mask.shape:
+        return prediction
+    return cv2.resize(prediction, mask.shape[::-1], interpolation=cv2.INTER_LINEAR)
+
+
 class _Pair:
     """A prediction and its mask, reduced to one histogram [truth, grey level] for each of S-measure's quadrants."""
 
     def __init__(self, prediction: np.ndarray, mask: np.ndarray) -> None:
-        for name, array in (("prediction", prediction), ("mask", mask)):
-            if array.dtype != np.uint8 or array.ndim != 2 or not array.size:
-                raise ValueError(f"The {name} must be uint8 [height, width], not {array.dtype} {list(array.shape)}.")
-        if prediction.shape != mask.shape:
-            prediction = cv2.resize(prediction, mask.shape[::-1], interpolation=cv2.INTER_LINEAR)
-        self.prediction = prediction
+        self.prediction = _fitted(prediction, mask)
         self.truth = (mask > 128).view(np.uint8)
 
-        joint = self.truth * np.uint16(LEVELS) + prediction
+        joint = self.truth * np.uint16(LEVELS) + self.prediction
         self.quadrants = _quadrants(self.truth)
         self.histograms = [
             np.bincount(joint[quadrant].ravel(), minlength=2 * LEVELS).reshape(2, LEVELS) for quadrant in self.quadrants

@@ -65,7 +65,7 @@ def _print(sweep: Sweep, table: Table, finished: list[Path]) -> None:
 def _log(sweep: Sweep, table: Table, metrics: list[str]) -> None:
     columns = ["variant", "dataset", "seeds", *metrics, *(f"{metric}_deviation" for metric in metrics)]
     rows = [
-        [variant, dataset, seeds, *(cell.mean for cell in cells), *(cell.deviation for cell in cells)]
+        [variant, dataset, seeds, *(c and c.mean for c in cells), *(c and c.deviation for c in cells)]
         for variant, dataset, seeds, cells in _rows(table, metrics)
         if cells
     ]

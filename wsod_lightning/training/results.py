@@ -10,7 +10,7 @@ from rich.text import Text
 from wsod_lightning.evaluation.metrics import HEADINGS
 from wsod_lightning.training.run_dir import RunDir
 
-_TEST_COLUMNS = {metric: HEADINGS[metric] for metric in ("s_measure", "mae", "max_f", "weighted_f", "max_e")}
+_TEST_COLUMNS = {key: HEADINGS[key] for key in ("s_measure", "mae", "max_f", "weighted_f", "max_e", "boundary_iou")}
 _ROUND_COLUMNS = {"epoch": "epoch", **HEADINGS, "confidence_mean": "weight of the new map"}
 
 

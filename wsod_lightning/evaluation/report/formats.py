@@ -20,6 +20,7 @@ _SYMBOLS = {
     "max_e": r"E_\xi^{\max}",
     "mean_e": r"E_\xi^\mathrm{mean}",
     "adaptive_e": r"E_\xi^\mathrm{adp}",
+    "boundary_iou": r"\mathrm{IoU}_\partial",
 }
 _LATEX = str.maketrans(
     {character: rf"\{character}" for character in "#$%&_{}"}

@@ -52,14 +52,13 @@ def measure_dataset(dataset: Dataset, files: Files, table: Table) -> dict[Method
     seeds: dict[Method, list[Trial]] = {}
     for method, trial in (pair for pair in trials if pair[1] in maps):
         metrics = summarise(totals[trial][0] / len(names))
-        if not trial.run:
-            trial.metrics = metrics
-        elif any(abs(value - trial.metrics[metric]) > _SAME for metric, value in metrics.items()):
+        if any(abs(value - trial.metrics.get(metric, value)) > _SAME for metric, value in metrics.items()):
             table.notes.append(
                 f"The maps in {trial.maps} no longer give the figures that their run recorded. The table has the "
                 "run's figures, and the maps are left out of curves and pictures."
             )
             continue
+        trial.metrics = metrics | trial.metrics
         seeds.setdefault(method, []).append(trial)
     return {
         method: Measured(np.mean([totals[trial][1] for trial in kept], 0) / len(names), maps[kept[0]], scores[kept[0]])

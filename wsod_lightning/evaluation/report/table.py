@@ -67,7 +67,8 @@ class Table:
 
     def column(self, dataset: Dataset, metric: str) -> list[Cell | None]:
         """A cell for each method that has a figure. All that tie as printed are the best; a lone one is not."""
-        samples = [[trial.metrics[metric] for trial in method.trials.get(dataset, [])] for method in self.methods]
+        samples = [[trial.metrics.get(metric) for trial in method.trials.get(dataset, [])] for method in self.methods]
+        samples = [[] if None in values else values for values in samples]
         printed = [round(statistics.fmean(values), DECIMALS) for values in samples if values]
         best = (min if metric in LOWER_IS_BETTER else max)(printed) if len(printed) > 1 else None
         return [Cell.of(values, best) if values else None for values in samples]

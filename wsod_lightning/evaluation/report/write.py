@@ -20,7 +20,7 @@ from wsod_lightning.evaluation.report.table import Table
 from wsod_lightning.outputs import replacing
 
 PAGE = "report.html"
-DEFAULT_METRICS = ("s_measure", "max_f", "max_e", "mae")
+DEFAULT_METRICS = ("s_measure", "max_f", "max_e", "mae", "boundary_iou")
 
 _FIGURES = ("pr_curves", "f_curves", "pseudo_labels", "comparison")
 _OPTIONAL = (
