@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -81,6 +82,20 @@ def test_a_prediction_without_a_mask_is_mentioned(tmp_path, score, capsys):
 def test_score_never_imports_pytorch(score):
     script = "import sys, wsod_lightning.cli as cli; assert cli.main() == 0; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script, *score], check=True)
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("extra", [[], ["--help"]])
+def test_a_closed_pipe_gives_no_traceback(score, unbuffered, extra):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-c", "import sys, wsod_lightning.cli as cli; sys.exit(cli.main())", *score, *extra]
+    with os.fdopen(writer) as pipe:
+        ended = subprocess.run(
+            command, stdout=pipe, stderr=subprocess.PIPE, env=os.environ | {"PYTHONUNBUFFERED": unbuffered}
+        )
+    assert ended.stderr == b""
+    assert extra or ended.returncode == 141
 
 
 def test_label_says_that_a_model_made_the_table(tmp_path, monkeypatch, capsys):

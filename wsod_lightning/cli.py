@@ -2,42 +2,87 @@
 
 import argparse
 import json
+import os
+import re
 import sys
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from wsod_lightning.errors import WsodError
 
+_MARGIN = re.compile(r"-?\d[\d.]*(%|px)?")  # or what is meant as one
+
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
     try:
+        return _run(sys.argv[1:] if argv is None else argv)
+    except BrokenPipeError:  # the reader has left, as `head` does
+        for stream in sys.stdout, sys.stderr:  # or Python would fail again when it flushes them at exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return 141  # as after SIGPIPE
+
+
+def _run(argv: Sequence[str]) -> int:
+    try:
+        args = _parser().parse_args(_bind_margin(argv))
         args.run(args)
     except WsodError as error:
         print(f"wsod: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
+    finally:
+        print(end="", flush=True)
     return 0
+
+
+def _bind_margin(argv: Sequence[str]) -> list[str]:
+    """argparse would take whatever follows --crop for its margin, even a photo."""
+    words = list(argv)
+    for index, (word, following) in enumerate(pairwise(argv)):
+        if word != "--crop":
+            continue
+        if not _MARGIN.fullmatch(following):
+            words[index] = "--crop=0"
+        elif Path(following).exists():
+            raise WsodError(f"{following} is both a margin and a path. Write --crop={following} or ./{following}.")
+    return words
 
 
 def _predict(args: argparse.Namespace) -> None:
     from wsod_lightning.inference.predict_files import predict_files
     from wsod_lightning.inference.predictor import Predictor
-    from wsod_lightning.pseudo_labels.crf import DenseCrf
+    from wsod_lightning.inference.styles import Style
 
-    written, problems = predict_files(
+    refine = None
+    if args.crf:
+        from wsod_lightning.pseudo_labels.crf import DenseCrf
+
+        refine = DenseCrf()
+    style = Style.of(
+        args.style,
+        background=args.background,
+        crop=args.crop,
+        largest=args.largest,
+        keep_specks=args.keep_specks,
+        refine=refine,
+    )
+    outcome = predict_files(
         Predictor.load(args.model, args.device, args.allow),
         args.images,
         args.out,
         depth=args.depth,
-        style=args.style,
-        refine=DenseCrf() if args.crf else None,
+        style=style,
+        suffix=args.format and f".{args.format}",
+        overwrite=args.overwrite,
+        skip_existing=args.skip_existing,
         batch_size=args.batch_size,
     )
-    print(f"Wrote {written} of {written + len(problems)} images to {args.out}")
-    if problems:
-        raise WsodError("\n  ".join(["These images were not written:", *problems]))
+    skipped = f", and skipped {outcome.skipped} already there" if outcome.skipped else ""
+    print(f"Wrote {outcome.written} of {outcome.written + len(outcome.problems)} images to {args.out}{skipped}")
+    if outcome.problems:
+        raise WsodError("\n  ".join(["These images were not written:", *outcome.problems]))
 
 
 def _score(args: argparse.Namespace) -> None:
@@ -52,9 +97,9 @@ def _score(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(result.metrics))
         return
-    print(f"{'images':<12}{result.images}")
+    print(f"{'images':<14}{result.images}")
     for name, value in result.metrics.items():
-        print(f"{name:<12}{value:.4f}")
+        print(f"{name:<14}{value:.4f}")
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -97,15 +142,26 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    predict = commands.add_parser("predict", help="write a saliency map for each image")
+    predict = commands.add_parser("predict", help="write a saliency map or a cut-out for each image")
     predict.set_defaults(run=_predict)
     predict.add_argument("model", type=Path, metavar="MODEL", help="a .safetensors or .onnx file")
     predict.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help="image files, or folders of them")
-    predict.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets <name>.png for each image")
+    predict.add_argument("--out", type=Path, required=True, metavar="PATH", help="a folder, or one image's file")
     predict.add_argument("--depth", type=Path, metavar="DIR", help="depth maps, or the depth file of a single image")
     predict.add_argument(
-        "--style", choices=["soft", "binary", "cutout", "overlay"], default="soft", help="what to write (default: soft)"
+        "--style",
+        choices=["soft", "binary", "cutout", "overlay"],
+        help="what to write (default: soft; cutout with --background, --crop or --keep-specks)",
     )
+    predict.add_argument("--background", metavar="COLOUR|IMAGE|blur", help="what to lay the cut-out on")
+    predict.add_argument(
+        "--crop", nargs="?", const=True, metavar="MARGIN", help="crop to the object, with a margin such as 20 or 5%%"
+    )
+    predict.add_argument("--largest", action="store_true", help="keep only the largest object")
+    predict.add_argument("--keep-specks", action="store_true", help="keep faint specks far from any object")
+    predict.add_argument("--format", choices=["png", "jpg", "webp"], help="of the files written (default: png)")
+    existing = predict.add_mutually_exclusive_group()
+    existing.add_argument("--skip-existing", action="store_true", help="leave the outputs that are already there")
     predict.add_argument("--crf", action="store_true", help="snap the map to the photo's edges with a dense CRF")
     predict.add_argument("--device", default="auto", help="cpu, cuda, cuda:1, mps (default: a GPU if there is one)")
     predict.add_argument(
@@ -152,7 +208,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--allow", action="append", default=[], metavar="CLASS", help="let the model use a class of your own"
         )
-    for command in (export, report):
+    for command in (existing, export, report):
         command.add_argument("--overwrite", action="store_true", help="also replace files that wsod did not write")
     for command in (score, check, report):
         command.add_argument(

@@ -14,3 +14,8 @@ def rgb_model(tmp_path):
 def rgbd_model(tmp_path):
     save_model(Threshold(uses_depth=True), tmp_path / "rgbd.safetensors")
     return tmp_path / "rgbd.safetensors"
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

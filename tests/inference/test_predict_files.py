@@ -1,31 +1,19 @@
+import weakref
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
-from tests.inference.toys import THRESHOLD, overlap, save, scene
-from wsod_lightning.cli import main
+from tests.inference.commands import contents, files, predict, read
+from tests.inference.toys import overlap, save, scene
+from wsod_lightning.data.images import read_photo
 from wsod_lightning.pseudo_labels.crf import DenseCrf
 
 PHOTO, MASK = scene()
 
-
-@pytest.fixture(autouse=True)
-def in_tmp_path(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def predict(model, *arguments, out="out"):
-    return main(["predict", str(model), *map(str, arguments), "--out", out, "--allow", THRESHOLD])
-
-
-def read(path):
-    return np.array(Image.open(path))
-
-
-def files(folder):
-    return {path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file()}
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 def test_outputs_mirror_the_names_at_each_photos_own_size(rgb_model):
@@ -55,7 +43,7 @@ def test_the_styles(rgb_model):
     assert len(np.unique(soft)) > 2
     np.testing.assert_array_equal(binary, np.where(soft >= 128, 255, 0))
     np.testing.assert_array_equal(cutout[..., 3], soft)
-    np.testing.assert_array_equal(cutout[soft > 0, :3], PHOTO[soft > 0])
+    np.testing.assert_array_equal(cutout[soft == 255, :3], PHOTO[soft == 255])
     assert not cutout[soft == 0].any()
     np.testing.assert_array_equal(overlay[soft == 0], PHOTO[soft == 0])
     np.testing.assert_allclose(overlay[48, 60], (247.5, 31, 31), atol=0.5)
@@ -101,13 +89,23 @@ def test_depth_is_found(rgbd_model, arguments):
         ("photos --depth maps/a.png", "out", "several images"),
         ("photos maps/a.png --depth maps", "out", "both be written to a.png"),
         ("absent --depth maps", "out", "no image or folder at absent"),
-        ("photos --depth maps", "photos", "among the inputs"),
-        ("photos --depth maps", "photos/new/masks", "among the inputs"),
-        ("photos --depth maps", "maps", "among the inputs"),
-        ("photos --depth maps", "link", "among the inputs"),
-        ("photos/a.png --depth maps", "out/../photos", "among the inputs"),
-        ("aliases --depth maps", "photos", "by way of a link"),
+        ("photos --depth maps", "photos", "inside its input"),
+        ("photos --depth maps", "photos/new/masks", "inside its input"),
+        ("photos --depth maps", "maps", "inside its input"),
+        ("photos --depth maps", "link", "inside its input"),
+        ("photos/a.png --depth maps", "out/../photos", "inside its input"),
+        ("aliases --depth maps", "photos", "inside its input"),
         ("photos --depth maps", "rgbd.safetensors", "Cannot write"),
+        ("photos/a.png --depth maps", "photos/a.png", "inside its input"),
+        ("photos/a.png --depth maps/a.png", "maps/a.png", "inside its input"),
+        ("photos --depth maps --background partial/a.png", "partial", "inside its input"),
+        ("photos --depth maps", "one.png", "there are 2 images"),
+        ("photos/a.png --depth maps", "one.tif", ".png, .jpg or .webp"),
+        ("photos/a.png --depth maps --format jpg", "one.png", "Leave out --format"),
+        ("photos --depth maps --style soft --background red", "out", "Only a cut-out"),
+        ("photos --depth maps --background reddish", "out", "neither a colour nor a file"),
+        ("photos --depth maps --background #ff000080", "out", "not an opaque colour"),
+        ("photos --depth maps --crop -3", "out", "not a margin"),
     ],
 )
 def test_what_is_ambiguous_or_unsafe_changes_no_file(rgbd_model, capsys, arguments, out, message):
@@ -116,47 +114,105 @@ def test_what_is_ambiguous_or_unsafe_changes_no_file(rgbd_model, capsys, argumen
     Path("link").symlink_to("photos")
     Path("aliases").mkdir()
     Path("aliases/a.png").symlink_to("../photos/a.png")
-    before = {name: Path(name).read_bytes() for name in files(".")}
-    assert predict(rgbd_model, *arguments.split(), out=out) == 1
+    before = contents(".")
+    assert predict(rgbd_model, *arguments.split(), "--overwrite", out=out) == 1
     assert message in capsys.readouterr().err
-    assert {name: Path(name).read_bytes() for name in files(".")} == before
+    assert contents(".") == before
 
 
-@pytest.mark.parametrize("part", ["GT", "depth", "initial"])
-@pytest.mark.parametrize("source", ["set", "set/RGB", "set/RGB/a.jpg"])
-def test_a_datasets_other_parts_are_never_written_over(rgb_model, capsys, source, part):
-    save(Path("set/RGB/a.jpg"), PHOTO)
-    before = save(Path("set", part, "a.png"), MASK).read_bytes()
-    assert predict(rgb_model, source, out=f"set/{part}") == 1
-    assert "among the inputs" in capsys.readouterr().err
-    assert Path("set", part, "a.png").read_bytes() == before
+@pytest.mark.parametrize("out", ["edited", "set/GT"])
+@pytest.mark.parametrize("suffix", ["png", "jpg", "webp"])
+def test_a_users_file_is_replaced_only_when_asked(rgb_model, capsys, out, suffix):
+    for name in "ab":
+        save(Path(f"set/RGB/{name}.jpg"), PHOTO)
+    save(Path(out, f"b.{suffix}"), PHOTO[::-1, ::-1])
+    before = contents(out)
+    assert predict(rgb_model, "set/RGB", "--format", suffix, out=out) == 1
+    assert f"b.{suffix} would be replaced" in capsys.readouterr().err
+    assert contents(out) == before
+    assert predict(rgb_model, "set/RGB", "--format", suffix, "--overwrite", out=out) == 0
+    assert overlap(np.array(Image.open(f"{out}/b.{suffix}").convert("L")), MASK) > 0.95
 
 
-@pytest.mark.parametrize(("source", "out"), [("set/pics", "set/GT"), ("link", "set/GT"), ("set/pics", "set/RGB")])
-def test_a_dataset_is_not_written_over_wherever_the_photos_come_from(rgb_model, source, out):
-    kept = {path: save(path, PHOTO).read_bytes() for path in (Path("set", part, "a.png") for part in ("RGB", "GT"))}
-    save(Path("set/pics/a.png"), PHOTO)
-    Path("link").symlink_to("set/RGB")
-    assert predict(rgb_model, source, out=out) == 1
-    assert {path: path.read_bytes() for path in kept} == kept
+@pytest.mark.parametrize("style", ["soft", "cutout"])
+@pytest.mark.parametrize("out", ["a.png", "a.JPEG", "a.webp"])
+def test_an_output_is_replaced_until_someone_paints_on_it(rgb_model, style, out):
+    photo = save(Path("a.bmp"), PHOTO)
+    assert predict(rgb_model, photo, "--style", "overlay", out=out) == 0
+    overlay = Path(out).read_bytes()
+    assert predict(rgb_model, photo, "--style", style, out=out) == 0
+    assert Path(out).read_bytes() != overlay
+    Image.open(out).verify()
+
+    picture, text = Image.open(out).copy(), PngInfo()
+    picture.paste("white", (0, 0, 9, 9))
+    text.add_text("Software", picture.info.get("Software", ""))
+    picture.save(out, pnginfo=text, exif=picture.getexif(), compress_level=1)
+    painted = Path(out).read_bytes()
+    assert b"wsod predict" in painted
+    assert predict(rgb_model, photo, out=out) == 1
+    assert Path(out).read_bytes() == painted
 
 
-def test_masks_beside_images_may_be_written_until_they_hold_another_picture(rgb_model, capsys):
-    save(Path("images/a.jpg"), PHOTO)
-    Path("masks").mkdir()
-    for style in "soft", "binary":
-        assert predict(rgb_model, "images", "--style", style, out="masks") == 0
-    assert set(np.unique(read("masks/a.png"))) == {0, 255}
-    drawn = save(Path("masks/a.png"), MASK).read_bytes()
-    assert predict(rgb_model, "images", out="masks") == 1
-    assert Path("masks/a.png").read_bytes() == drawn
+def test_an_output_from_before_the_checksum_is_replaced(rgb_model):
+    text = PngInfo()
+    text.add_text("Software", "wsod predict")
+    save(Path("out/a.png"), ~MASK, pnginfo=text, compress_level=1)
+    assert predict(rgb_model, save(Path("a.jpg"), PHOTO)) == 0
+    assert overlap(read("out/a.png"), MASK) > 0.95
 
 
-def test_a_drawn_mask_in_a_folder_of_masks_is_not_replaced(rgb_model, capsys):
-    drawn = save(Path("masks/a.png"), MASK).read_bytes()
-    assert predict(rgb_model, save(Path("photos/a.jpg"), PHOTO), out="masks") == 1
-    assert "masks/a.png may be a dataset's own file" in capsys.readouterr().err
-    assert Path("masks/a.png").read_bytes() == drawn
+def test_an_interrupted_folder_is_continued_and_its_drafts_go(rgb_model, capsys):
+    for name in "a", "sub/b":
+        save(Path(f"photos/{name}.png"), PHOTO)
+    done = save(Path("out/sub/b.png"), PHOTO).read_bytes()
+    Path("out/sub/.draft-0a1b.png").touch()
+    assert predict(rgb_model, "photos", "--skip-existing") == 0
+    assert "Wrote 1 of 1 images to out, and skipped 1" in capsys.readouterr().out
+    assert files("out") == {"a.png", "sub/b.png"}
+    assert Path("out/sub/b.png").read_bytes() == done
+    assert predict(rgb_model, "photos", "--skip-existing") == 0
+    assert "skipped 2" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("out", "kind"), [("bag.png", "PNG"), ("new/bag.jpg", "JPEG"), ("bag.WEBP", "WEBP")])
+def test_one_photo_goes_to_the_file_that_is_named(rgb_model, out, kind):
+    assert predict(rgb_model, save(Path("bag.bmp"), PHOTO), out=out) == 0
+    assert Image.open(out).format == kind
+
+
+def test_a_folder_may_be_named_like_a_picture(rgb_model):
+    Path("bag.png").mkdir()
+    assert predict(rgb_model, save(Path("a.jpg"), PHOTO), out="bag.png") == 0
+    assert files("bag.png") == {"a.png"}
+
+
+def test_webp_keeps_every_value_of_a_map_and_names_its_size_limit(rgb_model, capsys):
+    save(Path("photos/a.png"), PHOTO)
+    save(Path("photos/wide.png"), scene(8, 16384)[0])
+    assert predict(rgb_model, "photos", out="png") == 0
+    assert predict(rgb_model, "photos", "--format", "webp") == 1
+    assert "wide.webp would be 16384 x 8" in capsys.readouterr().err
+    assert files("out") == {"a.webp"}
+    np.testing.assert_array_equal(read("out/a.webp")[..., 0], read("png/a.png"))
+
+
+@pytest.mark.parametrize(("budget", "most"), [(0.5, 1), (2.5, 2), (6, 6)])
+def test_each_photo_is_decoded_once_and_few_are_held(rgb_model, monkeypatch, budget, most):
+    photos, held = [], []
+
+    def counting(path):
+        photos.append(weakref.ref(photo := read_photo(path)))
+        held.append(sum(photo() is not None for photo in photos))
+        return photo
+
+    monkeypatch.setattr("wsod_lightning.inference.predictor.read_photo", counting)
+    monkeypatch.setattr("wsod_lightning.inference.predict_files.PIXELS_IN_FLIGHT", int(budget * MASK.size))
+    for number in range(20):
+        save(Path(f"photos/{number}.png"), PHOTO)
+    assert predict(rgb_model, "photos", "--style", "cutout") == 0
+    assert len(photos) == len(files("out")) == 20
+    assert max(held) <= most + 1  # a thread lets go of its photo a moment after it reports
 
 
 def test_an_rgb_model_refuses_depth(rgb_model, capsys):

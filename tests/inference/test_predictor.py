@@ -1,3 +1,6 @@
+import io
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -21,14 +24,30 @@ def test_extreme_logits_give_zero_and_one_and_are_left_alone():
     assert logits.tolist() == [[-1e4, 1e4]]
 
 
-def test_a_path_a_picture_and_an_array_give_the_same_map(tmp_path, rgb_model):
+def test_every_form_of_a_photo_gives_the_same_map(tmp_path, rgb_model):
     photo, mask = scene()
     predictor = Predictor.load(str(rgb_model), allow=[THRESHOLD])
     saliency = predictor(photo)
     assert saliency.dtype == np.float32
     assert overlap(saliency, mask) > 0.95
-    for source in (Image.fromarray(photo), save(tmp_path / "a.png", photo), str(tmp_path / "a.png")):
+    path = save(tmp_path / "a.png", photo)
+    for source in (Image.fromarray(photo), path, str(path), path.read_bytes(), io.BytesIO(path.read_bytes())):
         np.testing.assert_array_equal(predictor(source), saliency)
+    prepared, size = predictor.prepare(path)
+    np.testing.assert_array_equal(saliency_map(predictor.logits([prepared])[0], size), saliency)
+
+
+def test_streams_that_cannot_go_back_are_read(tmp_path, rgbd_model):
+    photo, mask = scene()
+    paths = save(tmp_path / "a.png", photo), save(tmp_path / "d.png", np.where(mask, 900, 4000).astype(np.uint16))
+    predictor = Predictor.load(rgbd_model, allow=[THRESHOLD])
+    streams = (SimpleNamespace(read=io.BytesIO(path.read_bytes()).read) for path in paths)
+    assert predictor.cutout(*streams) == predictor.cutout(*paths)
+
+
+def test_bytes_that_are_no_picture_get_a_short_message(rgb_model):
+    with pytest.raises(WsodError, match="^Cannot read .{,300}$"):
+        Predictor.load(rgb_model, allow=[THRESHOLD])(b"junk" * 10_000)
 
 
 def test_depth_reaches_the_network_in_either_convention(rgbd_model):

@@ -1,23 +1,33 @@
-"""`wsod predict`: image files in, PNG files out."""
+"""`wsod predict`: image files in, picture files out."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from tqdm import tqdm
 
-from wsod_lightning.data.images import read_image, write_png
-from wsod_lightning.data.preprocess import Refiner, to_uint8
+from wsod_lightning.data.images import image_size
 from wsod_lightning.errors import WsodError
-from wsod_lightning.inference import styles
-from wsod_lightning.inference.jobs import SOFTWARE, Job, plan
-from wsod_lightning.inference.maps import saliency_map
+from wsod_lightning.inference.jobs import Job, plan
+from wsod_lightning.inference.pictures import encode, is_unchanged_output
 from wsod_lightning.inference.predictor import Predictor
+from wsod_lightning.inference.shots import Shot
+from wsod_lightning.inference.styles import SOFT, Style
+from wsod_lightning.outputs import refuse_foreign, refuse_inside, remove_drafts, replacing
 from wsod_lightning.threads import PHOTO_THREADS, cores
 
-Style = Literal["soft", "binary", "cutout", "overlay"]
+PIXELS_IN_FLIGHT = 75_000_000  # of decoded photos, in three batches: one read, one predicted and one written
+
+
+@dataclass(frozen=True)
+class Outcome:
+    written: int
+    skipped: int
+    problems: list[str]  # one for each of the other images
 
 
 def predict_files(
@@ -26,71 +36,85 @@ def predict_files(
     out: Path,
     *,
     depth: Path | None = None,
-    style: Style = "soft",
-    refine: Refiner | None = None,
+    style: Style = SOFT,
+    suffix: str | None = None,
+    overwrite: bool = False,
+    skip_existing: bool = False,
     batch_size: int | None = None,
-) -> tuple[int, list[str]]:
-    """Return the number of images written, and a message for each that could not be read. A failed write raises."""
-    jobs = plan(sources, out, depth, predictor.uses_depth)
-    problems = run_jobs(predictor, jobs, style, refine, batch_size)
-    return len(jobs) - len(problems), problems
+) -> Outcome:
+    planned = plan(sources, out, depth, predictor.uses_depth, suffix)
+    refuse_inside((job.output for job in planned), style.files, "Choose another --out.")
+    jobs = [job for job in planned if not (skip_existing and os.path.isfile(job.output))]  # noqa: PTH113 (never raises)
+    if not overwrite:
+        refuse_foreign((job.output for job in jobs), is_unchanged_output)
+    remove_drafts({job.output.parent for job in planned})
+    problems = run_jobs(predictor, jobs, style, batch_size)
+    return Outcome(len(jobs) - len(problems), len(planned) - len(jobs), problems)
 
 
 def run_jobs(
-    predictor: Predictor,
-    jobs: Sequence[Job],
-    style: Style = "soft",
-    refine: Refiner | None = None,
-    batch_size: int | None = None,
+    predictor: Predictor, jobs: Sequence[Job], style: Style = SOFT, batch_size: int | None = None
 ) -> list[str]:
-    """Return a message for each image that could not be read."""
-    batch_size = batch_size or predictor.runtime.batch_size
-    problems = []
+    """Return a message for each image that gave no picture. A failed write raises."""
+    problems: list[str] = []
+    reads: dict[Job, Future[Shot]] = {}
     writes: list[Future[None]] = []
     with (
         ThreadPoolExecutor(min(cores(), PHOTO_THREADS)) as pool,
         tqdm(total=len(jobs), desc="Predicting", unit="image", leave=False, disable=None) as progress,
     ):
 
-        def read_from(start: int) -> dict[Job, Future[tuple[np.ndarray, tuple[int, int]]]]:
-            return {
-                job: pool.submit(predictor.prepare, job.image, job.depth) for job in jobs[start : start + batch_size]
-            }
+        def write(job: Job, shot: Shot, logits: np.ndarray) -> None:
+            try:
+                content = encode(predictor.draw(shot, logits, style), job.output)
+            except WsodError as error:
+                problems.append(f"{job.image}: {error}")
+                return
+            with replacing(job.output) as draft:
+                draft.write_bytes(content)
 
-        # While the network runs one batch, the next is read and the last is written.
-        ahead = read_from(0)
-        for start in range(0, len(jobs), batch_size):
-            reads, ahead = ahead, read_from(start + batch_size)
-            inputs, sizes = {}, {}
-            for job, read in reads.items():
-                try:
-                    inputs[job], sizes[job] = read.result()
-                except WsodError as error:
+        def advance(batch: Sequence[Job]) -> None:
+            """While the network runs one batch, the next is read and the last is written."""
+            nonlocal reads, writes
+            current, reads = reads, {job: pool.submit(predictor.read, job.image, job.depth) for job in batch}
+            shots = {}
+            for job, read in current.items():
+                if isinstance(error := read.exception(), WsodError):
                     problems.append(str(error))
-            results = zip(inputs, predictor.logits(list(inputs.values())) if inputs else [], strict=True)
-            _finish(writes)
-            writes = [pool.submit(_write, job, logits, sizes[job], style, refine) for job, logits in results]
-            progress.update(len(reads))
-        _finish(writes)
+                else:
+                    shots[job] = read.result()
+            logits = predictor.logits([shot.network_input for shot in shots.values()]) if shots else ()
+            last, writes = (
+                writes,
+                [pool.submit(write, *each) for each in zip(shots, shots.values(), logits, strict=True)],
+            )
+            for written in last:
+                written.result()
+            progress.update(len(current))
+
+        in_flight = [0, 0]  # the pixels of the batches in `writes` and `reads`
+        for batch, pixels in _batches(jobs, batch_size or predictor.runtime.batch_size):
+            while any(in_flight) and sum(in_flight) + pixels > PIXELS_IN_FLIGHT:
+                advance([])
+                in_flight = [in_flight[1], 0]
+            advance(batch)
+            in_flight = [in_flight[1], pixels]
+        advance([])
+        advance([])
     return problems
 
 
-def _finish(writes: Sequence[Future[None]]) -> None:
-    for write in writes:
-        write.result()
-
-
-def _write(job: Job, logits: np.ndarray, size: tuple[int, int], style: Style, refine: Refiner | None) -> None:
-    picture = to_uint8(saliency_map(logits, size))
-    if refine or style in ("cutout", "overlay"):
-        photo = read_image(job.image)  # read again, since a whole batch of large photos would not fit in memory
-    if refine:
-        picture = refine(photo, picture)
-    match style:
-        case "binary":
-            picture = styles.binary(picture)
-        case "cutout":
-            picture = styles.cutout(photo, picture)
-        case "overlay":
-            picture = styles.overlay(photo, picture)
-    write_png(job.output, picture, SOFTWARE)
+def _batches(jobs: Sequence[Job], batch_size: int) -> Iterator[tuple[list[Job], int]]:
+    """Each with its number of pixels. Large photos make short batches."""
+    batch: list[Job] = []
+    total = 0
+    for job in jobs:
+        height = width = 0
+        with suppress(WsodError):  # reported when the photo is read
+            height, width = image_size(job.image)
+        if batch and (len(batch) == batch_size or total + height * width > PIXELS_IN_FLIGHT // 3):
+            yield batch, total
+            batch, total = [], 0
+        batch.append(job)
+        total += height * width
+    yield batch, total

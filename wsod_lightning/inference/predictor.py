@@ -1,16 +1,21 @@
-"""Saliency maps from a saved model."""
+"""Saliency maps and cut-outs from a saved model."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Protocol, Self
 
+import cv2
 import numpy as np
+from PIL import Image
 
 from wsod_lightning.data.depth import read_depth
-from wsod_lightning.data.images import ImageSource, check_same_view, read_image
-from wsod_lightning.data.preprocess import network_input
+from wsod_lightning.data.images import ImageSource, check_same_view, read_photo
+from wsod_lightning.data.preprocess import Refiner, network_input
 from wsod_lightning.errors import WsodError
+from wsod_lightning.inference.backgrounds import BackgroundSource
 from wsod_lightning.inference.maps import saliency_map
+from wsod_lightning.inference.shots import Shot, view_of
+from wsod_lightning.inference.styles import Style
 
 
 class Runtime(Protocol):
@@ -51,21 +56,55 @@ class Predictor:
         return self.runtime.uses_depth
 
     def __call__(self, image: ImageSource, depth: ImageSource | None = None) -> np.ndarray:
-        prepared, size = self.prepare(image, depth)
-        return saliency_map(self.logits([prepared])[0], size)
+        shot = self.read(image, depth)
+        return self.saliency(shot, self.logits([shot.network_input])[0])
 
-    def prepare(self, image: ImageSource, depth: ImageSource | None = None) -> tuple[np.ndarray, tuple[int, int]]:
-        """The network's uint8 input, and the image's own (height, width)."""
+    def cutout(
+        self,
+        image: ImageSource,
+        depth: ImageSource | None = None,
+        *,
+        background: BackgroundSource | None = None,
+        crop: bool | int | str = False,
+        largest: bool = False,
+        keep_specks: bool = False,
+        refine: Refiner | None = None,
+    ) -> Image.Image:
+        """RGBA, or RGB on a `background`: a colour, a picture or "blur". `crop` may be a margin, as 20 or "5%"."""
+        style = Style.of(
+            "cutout", background=background, crop=crop, largest=largest, keep_specks=keep_specks, refine=refine
+        )
+        shot = self.read(image, depth)
+        return self.draw(shot, self.logits([shot.network_input])[0], style)
+
+    def read(self, image: ImageSource, depth: ImageSource | None = None) -> Shot:
         if self.uses_depth and depth is None:
             raise WsodError("This is an RGB-D model. Give it the image's depth too.")
         if depth is not None and not self.uses_depth:
             raise WsodError("This is an RGB model, and it would ignore depth. Leave the depth out.")
-        photo, distances = read_image(image), None
+        photo, distances = read_photo(image), None
         if depth is not None:
             distances = read_depth(depth)
-            check_same_view(distances.shape, depth, photo.shape, "its photo")
-        return network_input(photo, distances, self.runtime.size), (photo.shape[0], photo.shape[1])
+            check_same_view(distances.shape, depth, photo.colour.shape, "its photo")
+        view = view_of(photo)
+        return Shot(photo, view, network_input(view, distances, self.runtime.size))
+
+    def prepare(self, image: ImageSource, depth: ImageSource | None = None) -> tuple[np.ndarray, tuple[int, int]]:
+        """The network's uint8 input, and the image's own (height, width)."""
+        shot = self.read(image, depth)
+        return shot.network_input, shot.view.shape[:2]
 
     def logits(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
-        """Run a batch of prepared inputs. `saliency_map` turns each result into a map."""
+        """Run a batch of the network's inputs."""
         return self.runtime(np.stack(prepared))
+
+    def saliency(self, shot: Shot, logits: np.ndarray) -> np.ndarray:
+        """The float32 map at the photo's size, and nowhere above its alpha. Every map and picture starts here."""
+        saliency = saliency_map(logits, shot.view.shape[:2])
+        if shot.photo.alpha is not None:
+            np.minimum(saliency, shot.photo.alpha / np.float32(255), out=saliency)
+        return saliency
+
+    def draw(self, shot: Shot, logits: np.ndarray, style: Style) -> Image.Image:
+        # The values of `to_uint8`, without its copies.
+        return style.draw(shot, cv2.convertScaleAbs(self.saliency(shot, logits), alpha=255))

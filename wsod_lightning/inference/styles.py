@@ -1,21 +1,116 @@
-"""The pictures that `wsod predict` can make of a photo and its 8-bit map."""
+"""The pictures that can be made of a photo and its 8-bit map."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
 
 import cv2
 import numpy as np
+from PIL import Image
+
+from wsod_lightning.data.images import Photo
+from wsod_lightning.data.preprocess import Refiner
+from wsod_lightning.errors import WsodError
+from wsod_lightning.inference.backgrounds import BLUR, BackgroundSource, Colour, blurred, canvas, read_background
+from wsod_lightning.inference.foreground import lift
+from wsod_lightning.inference.objects import SOLID, Box, Margin, largest_object, without_specks
+from wsod_lightning.inference.shots import Shot
+
+Kind = Literal["soft", "binary", "cutout", "overlay"]
 
 _TINT = (255, 32, 32)
 _OPACITY = 0.5
 
 
-def binary(saliency: np.ndarray) -> np.ndarray:
-    return (saliency >= 128) * np.uint8(255)
+@dataclass(frozen=True)
+class Style:
+    kind: Kind = "soft"
+    background: Colour | Photo | None = None
+    blur: bool = False
+    crop: Margin | None = None
+    largest: bool = False
+    keep_specks: bool = False
+    refine: Refiner | None = None
+    files: tuple[Path, ...] = ()  # those that it was read from
+
+    @classmethod
+    def of(
+        cls,
+        kind: Kind | None,
+        *,
+        background: BackgroundSource | None = None,
+        crop: bool | int | str | None = False,
+        largest: bool = False,
+        keep_specks: bool = False,
+        refine: Refiner | None = None,
+    ) -> Self:
+        """From the options as users give them. Without a `kind`, those that suggest a cut-out make one."""
+        margin = None if crop is False or crop is None else Margin() if crop is True else Margin.parse(str(crop))
+        kind = kind or ("cutout" if background is not None or margin or keep_specks else "soft")
+        if background is not None and kind != "cutout":
+            raise WsodError(f"Only a cut-out has a background. Leave out --background, or --style {kind}.")
+        blur = isinstance(background, str) and background == BLUR
+        behind = None if background is None or blur else read_background(background)
+        files = (Path(background),) if isinstance(behind, Photo) and isinstance(background, str | Path) else ()
+        return cls(kind, behind, blur, margin, largest, keep_specks, refine, files)
+
+    def draw(self, shot: Shot, saliency: np.ndarray) -> Image.Image:
+        photo = shot.photo
+        if self.refine:
+            saliency = self.refine(shot.view, saliency)
+            if photo.alpha is not None:
+                saliency = np.minimum(saliency, photo.alpha)
+        if self.largest:
+            saliency = largest_object(saliency)
+        if (self.kind == "cutout" or self.largest) and not self.keep_specks:
+            saliency = without_specks(saliency)
+        box = self._box(saliency)
+        match self.kind:
+            case "soft":
+                return _crop(Image.fromarray(saliency), box)
+            case "binary":
+                return _crop(Image.fromarray((saliency >= SOLID) * np.uint8(255)), box)
+            case "overlay":
+                picture = _crop(_overlay(photo, saliency), box)
+            case "cutout":
+                picture = self._cutout(photo, saliency, box)
+        kept = {key: value for key, value in [("icc_profile", photo.profile), ("dpi", photo.dpi)] if value}
+        picture.info, picture.encoderinfo = dict(kept.items()), kept  # most formats save only the latter
+        return picture
+
+    def _box(self, saliency: np.ndarray) -> Box | None:
+        """The same in every style, so that a cropped map fits its cut-out."""
+        if not self.crop:
+            return None
+        clean = self.keep_specks or self.kind == "cutout" or self.largest
+        if box := self.crop.around(saliency if clean else without_specks(saliency)):
+            return box
+        raise WsodError("No object was found to crop to. Leave out the crop.")
+
+    def _cutout(self, photo: Photo, saliency: np.ndarray, box: Box | None) -> Image.Image:
+        cutout = _crop(Image.fromarray(lift(photo.colour, saliency, photo.alpha)), box)
+        if self.blur:
+            picture = _crop(blurred(photo, saliency), box)
+        elif self.background:
+            picture = canvas(self.background, cutout.size, photo.profile)
+        else:
+            return cutout
+        picture.paste(cutout, mask=cutout)
+        if self.blur and photo.alpha is not None:
+            picture.putalpha(_crop(Image.fromarray(photo.alpha), box))
+        return picture
 
 
-def cutout(photo: np.ndarray, saliency: np.ndarray) -> np.ndarray:
-    """RGBA. Wholly transparent pixels are blanked, so that the file does not carry the background along unseen."""
-    return np.dstack([photo * (saliency > 0)[..., None], saliency])
+SOFT = Style()
 
 
-def overlay(photo: np.ndarray, saliency: np.ndarray) -> np.ndarray:
-    share = saliency * np.float32(_OPACITY / 255)
-    return cv2.blendLinear(photo, np.full_like(photo, _TINT), 1 - share, share)
+def _overlay(photo: Photo, saliency: np.ndarray) -> Image.Image:
+    picture = Image.fromarray(photo.colour)
+    picture.paste(_TINT, mask=Image.fromarray(cv2.convertScaleAbs(saliency, alpha=_OPACITY)))
+    if photo.alpha is not None:
+        picture.putalpha(Image.fromarray(photo.alpha))
+    return picture
+
+
+def _crop(picture: Image.Image, box: Box | None) -> Image.Image:
+    return picture.crop(box) if box else picture
