@@ -46,6 +46,7 @@ PHOTOS = {
     "cmyk.jpg": Image.fromarray(PHOTO).convert("CMYK"),
     "16-bit.png": GREY.astype(np.uint16) * 257,
     "16-bit big-endian.tif": (GREY.astype(np.uint16) * 257).astype(">u2"),
+    "phone.avif": PHOTO,
     "upper.JPEG": PHOTO,
     "bitmap.BMP": PHOTO,
     "my photo v1.2.tiff": PHOTO,
@@ -75,6 +76,9 @@ MASKS = {
     "lossy.jpg": WHITE,
     "soft.png": np.where(MASK, 255, cv2.blur(WHITE, (3, 3))),
     "alpha.png": np.dstack([PHOTO, WHITE]),
+    "half alpha.png": np.dstack([PHOTO, WHITE & 128]),
+    "grey.png": WHITE & 100,
+    "void outline.png": np.where(MASK, 7, cv2.dilate(WHITE, np.ones((5, 5)))),
 }
 
 

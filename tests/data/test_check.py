@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.data.drawn import MASK, PHOTO, STORED, tagged
 from wsod_lightning.cli import main
+from wsod_lightning.data.images import write_png
 
 
 @pytest.fixture(autouse=True)
@@ -87,6 +89,58 @@ def test_what_is_odd_but_allowed_is_only_noted(capsys):
         "constant depth maps (1): a",
         "pictures in none of the dataset's parts (1): stray.png",
     ]
+
+
+def test_what_is_not_read_is_noted(capsys):
+    save("photos/a.jpg")
+    for name in "a.CR2", "a.MOV", "b.mp4":
+        Path("photos", name).touch()
+    assert main(["check", "photos"]) == 0
+    assert lines(capsys, "note")[1:] == [
+        "  note: videos, which are not read (2): a.MOV, b.mp4",
+        "  note: passed over for another form of the same photo (1): a.CR2",
+    ]
+
+
+def test_trimaps(capsys):
+    save("set/RGB/a.png")
+    trimap = np.uint8([0, 1, 2]).repeat(10)[:, None].repeat(40, 1)
+    write_png("set/GT/a.png", trimap + 1)
+    assert main(["check", "set"]) == 1
+    assert "--object-values" in lines(capsys, "problem")[0]
+    assert main(["check", "set", "--object-values", "1,3"]) == 0
+    write_png("set/GT/a.png", np.uint8([0, 128, 255])[trimap])
+    assert main(["check", "set"]) == 0
+    assert "masks with grey areas" in lines(capsys, "note")[-1]
+
+
+def save_pair(photo, orientation, path, other, **options):
+    for folder in "set/RGB", Path(path).parent:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    Image.fromarray(STORED[orientation](photo)).save("set/RGB/a.jpg", exif=tagged(orientation))
+    np.save(path, other) if path.endswith(".npy") else Image.fromarray(other).save(path, **options)
+
+
+@pytest.mark.parametrize("path", ["set/GT/a.png", "set/depth/a.tif", "set/depth/a.npy", "set/initial/a.png"])
+@pytest.mark.parametrize(("orientation", "width"), [(2, 48), (3, 48), (4, 48), (5, 32), (6, 32), (6, 34), (8, 30)])
+def test_a_map_that_may_be_drawn_as_its_photo_is_stored_is_named(capsys, path, orientation, width):
+    save_pair(PHOTO[:, :width], orientation, path, STORED[orientation](MASK[:, :width]))
+    assert main(["check", "set"]) == 1
+    (problem,) = lines(capsys, "problem")
+    assert f"{path} may not be the same way up as set/RGB/a.jpg" in problem
+
+
+def test_a_map_that_shows_its_way_up_passes():
+    for orientation, mask, options in [
+        (1, MASK, {}),
+        (6, MASK, {}),
+        (3, MASK, {"exif": tagged(1)}),
+        (3, STORED[3](MASK), {"exif": tagged(3)}),
+    ]:
+        save_pair(PHOTO, orientation, "set/GT/a.png", mask, **options)
+        assert main(["check", "set"]) == 0
+    write_png("set/GT/a.png", MASK)
+    assert main(["check", "set"]) == 0
 
 
 def test_without_a_table_the_categories_are_those_of_the_subfolders(capsys):

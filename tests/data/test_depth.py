@@ -1,3 +1,5 @@
+import io
+
 import cv2
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import ExifTags, Image
 
-from wsod_lightning.data import images
+from tests.data.drawn import STORED
 from wsod_lightning.data.depth import read_depth
 from wsod_lightning.errors import WsodError
 
@@ -97,6 +99,53 @@ def test_zero_is_a_value_in_8_bit_depth():
     assert_allclose(read_depth(SCENE - 40), CLEAN, atol=1e-6)
 
 
+@pytest.mark.parametrize(("farthest", "nearest"), [(2, 255), (80, 255), (2, 230)])
+@pytest.mark.parametrize(("dtype", "white"), [(np.float32, 1), (np.float16, 1), (np.uint16, 65535), (np.uint16, 65400)])
+def test_a_sky_at_zero_is_no_hole_in_a_scaled_map(farthest, nearest, dtype, white):
+    disparity = np.zeros((48, 64), np.uint8)
+    disparity[20:] = np.linspace(farthest, 160, 28)[:, None]
+    disparity[10:30, 24:40] = nearest
+    assert_allclose(read_depth((disparity * (white / 255)).astype(dtype)), read_depth(disparity), atol=0.002)
+
+
+@pytest.mark.parametrize(
+    "values", [METRES / 3.5, METRES * 20, MILLIMETRES * 20], ids=["within a metre", "outdoors", "outdoors in mm"]
+)
+def test_zero_is_a_hole_in_a_unit_at_any_distance(values):
+    holed = values.copy()
+    holed[20:26, 28:34] = 0
+    assert_allclose(read_depth(holed), CLEAN, atol=0.02)
+
+
+def test_zero_is_a_hole_beside_a_sensors_false_readings():
+    holed = MILLIMETRES.copy()
+    holed[20:26, 28:34], holed[3, 3], holed[9, 9] = 0, 65535, 40000
+    assert_allclose(read_depth(holed), CLEAN, atol=0.02)
+
+
+@pytest.mark.parametrize("orientation", STORED)
+@pytest.mark.parametrize(
+    "values", [SCENE, MILLIMETRES, METRES, np.dstack([MILLIMETRES] * 3)], ids=["8", "16", "64", "RGB"]
+)
+def test_tiff_orientation(tmp_path, orientation, values):
+    tifffile.imwrite(tmp_path / "a.tif", STORED[orientation](values), extratags=[("Orientation", "H", 1, orientation)])
+    assert_allclose(read_depth(tmp_path / "a.tif"), CLEAN, atol=0.002)
+
+
+@pytest.mark.parametrize("orientation", STORED)
+def test_orientation_of_a_tiff_packed_with_lzw(tmp_path, orientation):
+    tags = {ExifTags.Base.Orientation: orientation}
+    Image.fromarray(STORED[orientation](MILLIMETRES)).save(tmp_path / "a.tif", compression="tiff_lzw", tiffinfo=tags)
+    assert_allclose(read_depth(tmp_path / "a.tif"), CLEAN, atol=0.002)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.npy"])
+def test_bytes_and_file_objects(tmp_path, name):
+    data = save(tmp_path / name, np.dstack([MILLIMETRES] * 3)).read_bytes()
+    for source in data, io.BytesIO(data):
+        assert_allclose(read_depth(source), CLEAN, atol=1e-6)
+
+
 @pytest.mark.parametrize(("values", "far"), [(MILLIMETRES, 65535), (METRES, 1e10), (-METRES, -3e38)])
 def test_far_outliers_change_nothing_else(values, far):
     spiked = values.copy()
@@ -150,7 +199,7 @@ def test_bad_files_are_named(tmp_path, monkeypatch, name):
         read_depth(tmp_path / name)
     path = save(tmp_path / name, SCENE)
     with monkeypatch.context() as patch, pytest.raises(WsodError, match=f"{name}.*megapixels"):
-        patch.setattr(images, "MAX_PIXELS", 100)
+        patch.setattr("wsod_lightning.data.source.MAX_PIXELS", 100)
         read_depth(path)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(WsodError, match=name):

@@ -31,13 +31,18 @@ def test_hidden_and_system_files_are_skipped(tmp_path):
 
 
 def test_files_that_cannot_be_read_are_listed_for_the_reader_to_report(tmp_path):
-    (touch(tmp_path, "a.jpg", "b.HEIC") / "c.jpg").symlink_to(tmp_path / "gone.jpg")
+    (touch(tmp_path, "a.jpg", "b.JXL") / "c.jpg").symlink_to(tmp_path / "gone.jpg")
     assert list(list_files(tmp_path)) == ["a", "b", "c"]
 
 
 def test_a_side_file_counts_only_where_it_is_alone(tmp_path):
     touch(tmp_path, "a.jpg", "a.MPO", "b.pfm", "b.png", "c.psd")
     assert [path.name for path in list_files(tmp_path).values()] == ["a.jpg", "b.png", "c.psd"]
+
+
+def test_a_camera_roll_gives_one_file_for_each_photo(tmp_path):
+    touch(tmp_path, "1.CR2", "1.JPG", "2.HEIC", "2.MOV", "3.HEIC", "3.jpg", "4.dng", "4.heic", "5.NEF", "6.mp4")
+    assert [path.name for path in list_files(tmp_path).values()] == ["1.JPG", "2.HEIC", "3.jpg", "4.heic", "5.NEF"]
 
 
 def test_links_to_folders_are_followed_but_not_in_circles(tmp_path):
@@ -53,11 +58,11 @@ def test_links_to_folders_are_followed_but_not_in_circles(tmp_path):
         ("gone", "gone.*No such file"),
         ("empty", "empty holds no images"),
         ("twins/a.jpg", "a.jpg.*Not a directory"),
-        ("twins", "a.jpg and a.png, b.JPG and b.heic"),
+        ("twins", "a.jpg and a.png, b.JPG and b.avif"),
     ],
 )
 def test_bad_folders_are_named(tmp_path, folder, message):
-    touch(tmp_path, "empty/notes.txt", "twins/a.jpg", "twins/a.png", "twins/b.JPG", "twins/b.heic")
+    touch(tmp_path, "empty/notes.txt", "twins/a.jpg", "twins/a.png", "twins/b.JPG", "twins/b.avif")
     with pytest.raises(WsodError, match=message):
         list_files(tmp_path / folder)
 

@@ -43,9 +43,16 @@ def test_layouts(tmp_path, photos, depth, masks):
 def test_caps_layout(tmp_path):
     files = ["images/a.jpg", "depth/a.png", "fake_mask/a.png"]
     touch(tmp_path, *files, "caption/CapS.csv")
-    assert find_samples(tmp_path, depth=True) == [Sample("a", *(tmp_path / path for path in files))]
+    assert find_samples(tmp_path, depth=True, initial=True) == [Sample("a", *(tmp_path / path for path in files))]
     assert find_table(tmp_path) == tmp_path / "caption/CapS.csv"
     assert find_table(touch(tmp_path, "Labels.CSV")) == tmp_path / "Labels.CSV"
+
+
+def test_initial_labels_are_required_only_when_asked_for(tmp_path):
+    touch(tmp_path, "RGB/a.jpg", "RGB/b.jpg", "initial/a.png")
+    assert [sample.initial for sample in find_samples(tmp_path, depth=False)] == [None, None]
+    with pytest.raises(WsodError, match="no initial label for 1 of 2 images: b"):
+        find_samples(tmp_path, depth=False, initial=True)
 
 
 def test_plain_folder(tmp_path):
@@ -69,7 +76,6 @@ def test_any_category_name_is_fine_inside_the_photo_folder(tmp_path):
         (["photos/a.jpg", "GT/a.png"], "it holds GT/"),
         (["NLPR/RGB/a.jpg", "NLPR/GT/a.png"], "it holds NLPR/GT/"),
         (["train_images/a.jpg", "test_images/b.jpg"], "test_images and train_images"),
-        (["RGB/a.jpg", "RGB/b.jpg", "initial/a.png"], "no initial label for 1 of 2 images: b"),
     ],
 )
 def test_nothing_is_guessed_or_dropped(tmp_path, files, message):

@@ -1,3 +1,5 @@
+import io
+import os
 import struct
 import subprocess
 import sys
@@ -5,37 +7,16 @@ import zlib
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
+import tifffile
 from numpy.testing import assert_array_equal
-from PIL import ExifTags, Image
+from PIL import Image, ImageCms
 
-from wsod_lightning.data.images import image_size, read_image, write_png
+from tests.data.drawn import GREY, MASK, PHOTO, STORED, WHITE, error_of, save, tagged
+from wsod_lightning.data.images import image_size, read_image, read_photo, write_png
 from wsod_lightning.data.masks import read_map, read_mask
 from wsod_lightning.errors import WsodError
-
-PHOTO = np.random.default_rng(0).integers(0, 256, (2, 3, 3), np.uint8).repeat(16, 0).repeat(16, 1)
-GREY = PHOTO[..., 0].copy()
-MASK = np.zeros((32, 48), np.uint8)
-MASK[8:24, 8:32] = 255
-BLACK = np.zeros_like(MASK)
-WHITE = ~BLACK
-OBJECTS = ((MASK > 0) * (1 + np.arange(48) // 24)).astype(np.uint8)
-
-
-def save(path, picture, **options):
-    (picture if isinstance(picture, Image.Image) else Image.fromarray(picture)).save(path, **options)
-    return path
-
-
-def paletted(indices, colours):
-    picture = Image.fromarray(indices.astype(np.uint8))
-    picture.putpalette(np.ravel(colours).tolist())
-    return picture
-
-
-def error_of(actual, expected):
-    assert actual.dtype == np.uint8 and actual.shape == expected.shape
-    return np.abs(actual.astype(int) - expected).mean()
 
 
 @pytest.mark.parametrize(
@@ -74,36 +55,16 @@ def test_12_bit_photo(tmp_path, name):
     assert_array_equal(read_image(save(tmp_path / name, pixels)), np.dstack([GREY] * 3))
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.tif"])
-def test_16_bit_colour_photo(tmp_path, name):
-    cv2.imwrite(str(tmp_path / name), PHOTO[..., ::-1].astype(np.uint16) * 257)
-    assert_array_equal(read_image(tmp_path / name), PHOTO)
-
-
 def test_transparent_parts_of_a_photo_are_white(tmp_path):
     seen = read_image(save(tmp_path / "a.png", np.dstack([PHOTO, MASK])))
     assert_array_equal(seen, np.where(MASK[..., None], PHOTO, 255))
 
 
-STORED = {  # what a camera writes for each EXIF orientation
-    1: lambda a: a,
-    2: np.fliplr,
-    3: lambda a: np.rot90(a, 2),
-    4: np.flipud,
-    5: lambda a: a.swapaxes(0, 1),
-    6: np.rot90,
-    7: lambda a: np.rot90(a, 2).swapaxes(0, 1),
-    8: lambda a: np.rot90(a, 3),
-}
-
-
-@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.webp"])
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.webp", "a.avif"])
 @pytest.mark.parametrize("orientation", STORED)
 @pytest.mark.parametrize("upright", [PHOTO, GREY], ids=["colour", "grey"])
 def test_exif_orientation(tmp_path, name, orientation, upright):
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = orientation
-    path = save(tmp_path / name, STORED[orientation](upright), exif=exif)
+    path = save(tmp_path / name, STORED[orientation](upright), exif=tagged(orientation))
     assert image_size(path) == (32, 48)
     assert error_of(read_image(path), read_image(upright)) <= 5
     with path.open("rb") as file, Image.open(file) as picture:
@@ -151,7 +112,21 @@ def test_truncated_file_is_named(tmp_path, name):
 def test_unreadable_files_are_named(tmp_path, read):
     (tmp_path / "phone.heic").write_bytes(b"\0\0\0\x18ftypheic")
     (tmp_path / "empty.png").touch()
-    for name, message in [("phone.heic", "Convert it"), ("empty.png", "damaged"), ("gone.png", "No such file")]:
+    (tmp_path / "clip.MOV").write_bytes(b"\0\0\0\x08wide")
+    (tmp_path / "clip.jpg").write_bytes(b"\0\0\0\x18ftypmp42")
+    (tmp_path / "new.jxl").write_bytes(b"\xff\x0a")
+    save(tmp_path / "camera.NEF", PHOTO, format="TIFF")  # its thumbnail
+    tifffile.imwrite(tmp_path / "raw.tif", PHOTO, extratags=[("DNGVersion", "B", 4, (1, 4, 0, 0))])
+    for name, message in {
+        "phone.heic": "damaged",
+        "empty.png": "damaged",
+        "gone.png": "No such file",
+        "clip.MOV": "it is a video",
+        "clip.jpg": "it is a video",
+        "new.jxl": "it is a .jxl file",
+        "camera.NEF": "raw file",
+        "raw.tif": "raw file",
+    }.items():
         with pytest.raises(WsodError, match=f"{name}.*{message}"):
             read(tmp_path / name)
 
@@ -172,75 +147,133 @@ def test_pixel_limit_applies_before_decoding(tmp_path, side):
 
 
 def test_size_comes_from_the_header(tmp_path):
-    assert image_size(png_claiming(tmp_path / "big.png", 8_000)) == (8_000, 8_000)
+    path = save(tmp_path / "a.jpg", PHOTO)
+    path.write_bytes(path.read_bytes()[:-10])
+    assert image_size(path) == (32, 48)
 
 
-MASK_FORMS = {
-    "8-bit": MASK,
-    "0 and 1": MASK // 255,
-    "1-bit": MASK > 0,
-    "16-bit": MASK.astype(np.uint16) * 257,
-    "16-bit 0 and 1": MASK.astype(np.uint16) // 255,
-    "RGB": np.dstack([MASK] * 3),
-    "RGB 0 and 1": np.dstack([MASK // 255] * 3),
-    "red": np.dstack([MASK, BLACK, BLACK]),
-    "opaque RGBA": np.dstack([MASK, MASK, MASK, WHITE]),
-    "alpha over black": np.dstack([BLACK, MASK]),
-    "alpha over a photo": np.dstack([PHOTO, MASK]),
-    "palette": paletted(MASK > 0, [(0, 0, 0), (255, 255, 255)]),
-    "palette, white first": paletted(MASK == 0, [(255, 255, 255), (0, 0, 0)]),
-    "palette, dark red": paletted(MASK > 0, [(0, 0, 0), (128, 0, 0)]),
-    "palette, two objects": paletted(OBJECTS, [(0, 0, 0), (128, 0, 0), (0, 255, 0)]),
-    "palette, dark and bright": paletted(OBJECTS, [(0, 0, 0), (64, 0, 0), (224, 224, 192)]),
-}
+def save_wide(path, pixels, **options):
+    """By tifffile, or else by OpenCV, which packs a TIFF with LZW."""
+    if options:
+        tifffile.imwrite(path, pixels, photometric="rgb", **options)
+    else:
+        cv2.imwrite(str(path), pixels[..., [2, 1, 0, 3][: pixels.shape[2]]])
+    return path
 
 
-@pytest.mark.parametrize("read", [read_mask, read_map])
-@pytest.mark.parametrize("form", MASK_FORMS)
-def test_mask_forms(tmp_path, read, form):
-    assert error_of(read(save(tmp_path / "a.png", MASK_FORMS[form])), MASK) == 0
+@pytest.mark.parametrize("white", [255, 1023, 4095, 65535])
+@pytest.mark.parametrize(
+    ("name", "options"), [("a.png", {}), ("a.tif", {}), ("a.tif", {"compression": "zlib", "byteorder": ">"})]
+)
+def test_16_bit_colour_is_as_bright_as_its_8_bit_form(tmp_path, name, options, white):
+    wide = np.rint(PHOTO * (white / 255)).astype(np.uint16)
+    assert_array_equal(read_image(save_wide(tmp_path / name, wide, **options)), PHOTO)
+    photo = read_photo(save_wide(tmp_path / name, np.dstack([wide, MASK * np.uint16(257)]), **options))
+    assert_array_equal(np.dstack([photo.colour, photo.alpha]), np.dstack([PHOTO, MASK]))
 
 
-@pytest.mark.parametrize("form", ["8-bit", "RGB", "red"])
-def test_jpeg_mask(tmp_path, form):
-    assert_array_equal(read_mask(save(tmp_path / "a.jpg", MASK_FORMS[form])) > 128, MASK > 0)
+@pytest.mark.parametrize("orientation", STORED)
+def test_a_wide_tiff_keeps_its_orientation_profile_and_dpi(tmp_path, orientation):
+    stored = STORED[orientation](PHOTO / np.float32(255))
+    tags = {"extratags": [("Orientation", "H", 1, orientation)], "resolution": (300, 150), "resolutionunit": "inch"}
+    photo = read_photo(path := save_wide(tmp_path / "a.tif", stored, iccprofile=RED_FOR_BLUE, **tags))
+    assert_array_equal(photo.colour, PHOTO)
+    assert (photo.profile, photo.dpi) == (RED_FOR_BLUE, (150, 300) if orientation > 4 else (300, 150))
+    assert image_size(path) == (32, 48)
 
 
-@pytest.mark.parametrize("mask", [cv2.blur(MASK, (5, 5)), BLACK, WHITE], ids=["soft", "empty", "full"])
-def test_mask_values_are_kept(tmp_path, mask):
-    assert_array_equal(read_mask(save(tmp_path / "a.png", mask)), mask)
-    assert_array_equal(read_mask(save(tmp_path / "b.png", np.dstack([mask] * 3))), mask)
+@pytest.mark.parametrize("orientation", STORED)
+@pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(257)])
+def test_exif_that_follows_the_pixels_of_a_png(tmp_path, orientation, scale):
+    data = save_wide(tmp_path / "a.png", STORED[orientation](PHOTO) * scale).read_bytes()
+    chunk = b"eXIf" + tagged(orientation).tobytes().removeprefix(b"Exif\0\0")
+    chunk = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    (tmp_path / "a.png").write_bytes(data[:-12] + chunk + data[-12:])
+    assert_array_equal(read_image(tmp_path / "a.png"), PHOTO)
+    assert image_size(tmp_path / "a.png") == (32, 48)
 
 
-def test_numbered_objects_are_one_mask_and_faint_grades_of_saliency_are_not(tmp_path):
-    assert_array_equal(read_mask(save(tmp_path / "a.png", OBJECTS)), MASK)
-    assert_array_equal(read_mask(save(tmp_path / "b.png", OBJECTS * 21)), OBJECTS * 21)
+@pytest.mark.parametrize("orientation", [1, 3, 6, 7])
+def test_heic(tmp_path, orientation):
+    heif = pillow_heif.from_pillow(Image.fromarray(STORED[orientation](PHOTO)))
+    heif.info.update({"exif": tagged(orientation).tobytes(), "icc_profile": RED_FOR_BLUE})
+    heif.save(tmp_path / "a.HEIC", quality=95, chroma=444)
+    assert error_of(read_image(tmp_path / "a.HEIC"), PHOTO[..., ::-1]) < 3
+    assert image_size(tmp_path / "a.HEIC") == (32, 48)
 
 
-@pytest.mark.parametrize("colour", [(255, 0, 0), (128, 0, 0), (0, 0, 255)])
-def test_a_tiny_object_in_colour_is_kept(tmp_path, colour):
-    mask = np.pad(np.ones((4, 4), np.uint8), 200)
-    assert_array_equal(read_mask(save(tmp_path / "a.png", mask[..., None] * np.uint8(colour))), mask * 255)
+SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+RED_FOR_BLUE = SRGB.replace(b"rXYZ", b"swap").replace(b"bXYZ", b"rXYZ").replace(b"swap", b"bXYZ")
 
 
-def test_all_ones_are_a_full_mask_but_a_dark_map(tmp_path):
-    path = save(tmp_path / "a.png", BLACK + 1)
-    assert_array_equal(read_mask(path), WHITE)
-    assert_array_equal(read_map(path), BLACK + 1)
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif", "a.webp", "a.avif"])
+def test_a_photo_keeps_its_colours_and_is_seen_in_srgb(tmp_path, name):
+    photo = read_photo(save(tmp_path / name, PHOTO, icc_profile=RED_FOR_BLUE))
+    assert photo.profile == RED_FOR_BLUE and photo.alpha is None
+    assert error_of(photo.colour, PHOTO) <= 5
+    assert error_of(photo.as_seen(), photo.colour[..., ::-1]) < 0.5
 
 
-@pytest.mark.parametrize("picture", [PHOTO, cv2.applyColorMap(MASK, cv2.COLORMAP_VIRIDIS)])
-def test_colour_picture_is_not_a_mask(tmp_path, picture):
-    with pytest.raises(WsodError, match="a.png is a colour picture"):
-        read_mask(save(tmp_path / "a.png", picture))
+def test_a_tall_photo_with_a_profile_and_transparency(tmp_path):
+    colour, alpha = PHOTO.repeat(20, 0), MASK.repeat(20, 0)
+    photo = read_photo(save(tmp_path / "a.png", np.dstack([colour, alpha]), icc_profile=RED_FOR_BLUE))
+    assert_array_equal(np.dstack([photo.colour, photo.alpha]), np.dstack([colour, alpha]))
+    assert error_of(photo.as_seen(), np.where(alpha[..., None], colour[..., ::-1], 255)) < 0.5
 
 
-def test_a_mask_in_both_colour_and_transparency_is_not_guessed(tmp_path):
-    frame = np.pad(WHITE[1:-1, 1:-1], 1)
-    with pytest.raises(WsodError, match="a.png has one mask in black and white, and another in its transparency"):
-        read_mask(save(tmp_path / "a.png", np.dstack([MASK, MASK, MASK, frame])))
-    for name, colour in {"same": MASK, "white": WHITE, "red": np.dstack([WHITE, BLACK, BLACK])}.items():
-        assert_array_equal(read_mask(save(tmp_path / f"{name}.png", np.dstack([colour, MASK]))), MASK)
+@pytest.mark.parametrize("profile", [None, SRGB, SRGB[:200], b"junk"], ids=["none", "sRGB", "cut short", "junk"])
+def test_a_photo_with_nothing_to_convert_is_not_copied(tmp_path, profile):
+    photo = read_photo(save(tmp_path / "a.png", np.dstack([PHOTO, WHITE]), icc_profile=profile))
+    assert photo.as_seen() is photo.colour
+
+
+def test_a_grey_profile_is_converted_away(tmp_path):
+    linear = SRGB.replace(b"RGB XYZ ", b"GRAYXYZ ").replace(b"rTRC", b"kTRC")
+    curve = linear.index(b"para")
+    linear = linear[: curve + 8] + struct.pack(">HHI", 0, 0, 1 << 16) + linear[curve + 16 :]  # gamma 1
+    photo = read_photo(save(tmp_path / "a.png", WHITE // 2, icc_profile=linear))
+    assert photo.profile is None
+    assert error_of(photo.colour, np.full_like(PHOTO, 187)) <= 1
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif"])
+def test_dpi_turns_with_the_photo(tmp_path, name):
+    assert read_photo(save(tmp_path / name, PHOTO)).dpi is None
+    for orientation, dpi in {1: (300, 150), 6: (150, 300)}.items():
+        photo = read_photo(save(tmp_path / name, PHOTO, dpi=(300, 150), exif=tagged(orientation)))
+        assert photo.dpi == pytest.approx(dpi, abs=0.1)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_bytes_and_file_objects(tmp_path, name):
+    data = save(tmp_path / name, PHOTO[::4, ::4]).read_bytes()
+    just_written = io.BytesIO()
+    just_written.write(data)
+    outlet, inlet = os.pipe()
+    with os.fdopen(inlet, "wb") as writer:
+        writer.write(data)
+    with (tmp_path / name).open("rb") as file, os.fdopen(outlet, "rb") as pipe:
+        for source in data, bytearray(data), just_written, file, file, pipe:
+            assert_array_equal(read_image(source), PHOTO[::4, ::4])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        b"x" * 10**5,
+        b"",
+        io.BytesIO(b"x" * 10**5),
+        io.StringIO("x"),
+        "x" * 10**5,
+        "x." + "y" * 999,
+        PHOTO.tolist(),
+        None,
+    ],
+    ids=lambda source: type(source).__name__,
+)
+def test_the_message_is_short_whatever_is_given(source):
+    with pytest.raises(WsodError, match="^Cannot .{20,300}$"):
+        read_image(source)
 
 
 def test_written_map_reads_back(tmp_path):
@@ -251,5 +284,6 @@ def test_written_map_reads_back(tmp_path):
 
 
 def test_finding_and_reading_masks_needs_no_heavy_import():
-    code = "import sys, wsod_lightning.data.folders; assert not {'torch', 'cv2', 'scipy'} & set(sys.modules)"
+    heavy = {"torch", "cv2", "scipy", "tifffile", "openpyxl", "pi_heif", "PIL.ImageCms"}
+    code = f"import sys, wsod_lightning.data.folders, wsod_lightning.data.masks; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,9 +1,11 @@
 import csv
 
+import openpyxl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from wsod_lightning.data.folders import find_table, image_folder
 from wsod_lightning.data.tables import Label, read_labels, write_labels
 from wsod_lightning.errors import WsodError
 
@@ -58,6 +60,7 @@ def test_names_keep_the_spelling_of_the_files(table):
     [
         ("image,category\nx/1,cat\n", "no label for 1 of 2 images: y/1"),
         ("image,category\nx/1,cat\ny/1, \n", "no label for 1 of 2 images: y/1"),
+        ("image,category\nx/1,cat\ny/1,#N/A\n", "no label for 1 of 2 images: y/1"),
         ("image,category\nx/1,cat\ny/1\n", "no label for 1 of 2 images: y/1"),
         ("image,category\nx/1,cat\nx/1.jpg,dog\n", "(?s)x/1 .'cat' on line 2, 'dog' on line 3.*no label.*y/1"),
         ("image,category\n1.jpg,cat\n", "1.jpg on line 2 .fits x/1, y/1"),
@@ -87,6 +90,59 @@ def test_utf_16_without_a_bom_is_refused(table):
 def test_missing_table_is_named(tmp_path):
     with pytest.raises(WsodError, match="gone.csv.*No such file"):
         read_labels(tmp_path / "gone.csv", ["a"])
+
+
+def workbook(path, *sheets):
+    book = openpyxl.Workbook()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_a_workbook_is_found_and_read(tmp_path):
+    pets = [["Pets, March"], [], [None, "Image", "Category"], [None, "a.jpg", "Cat", "a note"], [], [None, 12, "dog"]]
+    workbook(tmp_path / "Labels.xlsx", [["About these labels"]], pets, [["class", "file"], [747, 30.0]])
+    assert read_labels(find_table(tmp_path), ["a", "0012", "30"]) == {"a": "cat", "0012": "dog", "30": "747"}
+
+
+def test_a_number_finds_its_name_only_where_that_is_plain(table):
+    path = table("image,category\n12,cat\n012,dog\n7.0,owl\n")
+    assert read_labels(path, ["12", "012", "x/007"]) == {"12": "cat", "012": "dog", "x/007": "owl"}
+    with pytest.raises(WsodError, match="12 on line 2 .fits 0012, 012"):
+        read_labels(path, ["012", "0012"])
+
+
+def test_problems_of_a_workbook_are_named(tmp_path):
+    path = workbook(tmp_path / "labels.xlsx", [["image", "category"], ["a", "cat"], ["a", "dog"], ["b", "=Z9"]])
+    with pytest.raises(WsodError, match="(?s)'cat' on line 2, 'dog' on line 3.*no label.*: b"):
+        read_labels(path, ["a", "b"])
+    with pytest.raises(WsodError, match="labels.xlsx has no header row"):
+        read_labels(workbook(path, [["a", "cat"]]), ["a"])
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(WsodError, match="labels.xlsx: it is damaged"):
+        read_labels(path, ["a"])
+
+
+def test_two_forms_of_a_table_must_agree(tmp_path, table):
+    workbook(tmp_path / "labels.xlsx", [["image", "category"], [12, "Cat"]])
+    assert table("image;category\n0012;cat\n") == find_table(tmp_path)
+    table("image;category\n0012;dog\n")
+    with pytest.raises(WsodError, match="labels.csv and labels.xlsx give different labels, as for 12"):
+        find_table(tmp_path)
+    (tmp_path / "RGB").mkdir()
+    assert image_folder(tmp_path) == tmp_path / "RGB"  # which prediction needs, with no table
+
+
+def test_other_forms_of_table_are_read_or_named(tmp_path, table, caplog):
+    table("", name="labels.ods")
+    with pytest.raises(WsodError, match="labels.ods is in a form that is not read. Save it as labels.xlsx"):
+        read_labels(find_table(tmp_path), ["a"])
+    table(FORMS["tabs"], name="labels.tsv")
+    assert read_labels(find_table(tmp_path), list(LABELS)) == LABELS
+    assert "labels.ods is in a form that is not read" in caplog.text
 
 
 def test_written_text_is_never_a_formula(tmp_path):

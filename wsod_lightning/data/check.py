@@ -21,6 +21,7 @@ from wsod_lightning.data.folders import (
     initial_folder,
     mask_folder,
 )
+from wsod_lightning.data.formats import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from wsod_lightning.data.naming import label_from_path
 from wsod_lightning.data.overlap import find_copies
 from wsod_lightning.data.tables import match_labels
@@ -68,7 +69,7 @@ def check_datasets(
     folders: Sequence[Path], labels: Path | None = None, object_values: Sequence[int] = ()
 ) -> list[Findings]:
     """`labels` stands in for the first dataset's table. A photo that two datasets share is a problem of the later."""
-    datasets = [_check(folder, None if number else labels) for number, folder in enumerate(folders)]
+    datasets = [_check(folder, None if number else labels, object_values) for number, folder in enumerate(folders)]
     for earlier, later in combinations(datasets, 2):
         later.problems += [
             f"{copy} is the same photo as {original}. Remove one, if one set is to test what the other trains."
@@ -77,7 +78,7 @@ def check_datasets(
     return datasets
 
 
-def _check(folder: Path, table: Path | None) -> Findings:
+def _check(folder: Path, table: Path | None, object_values: Sequence[int]) -> Findings:
     findings = Findings(folder)
     with findings.collecting():  # without its photos, nothing more can be said of a dataset
         photos = _files(findings, "photo", image_folder(folder), group_files)
@@ -87,7 +88,8 @@ def _check(folder: Path, table: Path | None) -> Findings:
         with findings.collecting():
             _check_table(findings, table or find_table(folder), list(photos))
         samples = [Sample(name, photo, depths.get(name), initials.get(name)) for name, photo in photos.items()]
-        _check_contents(findings, samples, [masks.get(name) for name in photos])
+        _check_contents(findings, samples, [masks.get(name) for name in photos], object_values)
+        _note_passed_over(findings, image_folder(folder))
         if image_folder(folder) != folder:
             inside = (path.relative_to(folder) for path in walk(folder))
             findings.note(
@@ -132,6 +134,14 @@ def _part(
     return files
 
 
+def _note_passed_over(findings: Findings, folder: Path) -> None:
+    used = {path for paths in group_files(folder).values() for path in paths}
+    unused = [path.relative_to(folder) for path in walk(folder, IMAGE_SUFFIXES | VIDEO_SUFFIXES) if path not in used]
+    videos = {path for path in unused if path.suffix.lower() in VIDEO_SUFFIXES}
+    findings.note("videos, which are not read", sorted(videos))
+    findings.note("passed over for another form of the same photo", [path for path in unused if path not in videos])
+
+
 def _check_table(findings: Findings, table: Path | None, names: list[str]) -> None:
     if table is None:
         findings.categories.update(label.category for label in map(label_from_path, names) if label)
@@ -147,11 +157,17 @@ def _check_table(findings: Findings, table: Path | None, names: list[str]) -> No
     findings.note("rows for images that are not here", unused)
 
 
-def _check_contents(findings: Findings, samples: list[Sample], masks: list[Path | None]) -> None:
-    results = dict(zip(samples, decode_all(samples, masks), strict=True))
+def _check_contents(
+    findings: Findings, samples: list[Sample], masks: list[Path | None], object_values: Sequence[int]
+) -> None:
+    results = dict(zip(samples, decode_all(samples, masks, object_values), strict=True))
     for sample, decoded in results.items():
         findings.problems += decoded.problems
         if decoded.thumbnail is not None:
             findings.thumbnails[sample.image] = decoded.thumbnail
     findings.note("masks with nothing above 128", [sample.name for sample in samples if results[sample].empty_mask])
+    findings.note(
+        "masks with grey areas, which count as background unless --object-values lists them",
+        [sample.name for sample in samples if results[sample].graded_mask],
+    )
     findings.note("constant depth maps", [sample.name for sample in samples if results[sample].flat_depth])

@@ -1,21 +1,13 @@
 """Depth from any sensor or benchmark, brought to one convention."""
 
-from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
+from PIL import Image
 
-from wsod_lightning.data.images import (
-    ImageSource,
-    check_array,
-    check_size,
-    image_size,
-    is_coloured,
-    read_pixels,
-    reading,
-    source_name,
-    split_alpha,
-)
+from wsod_lightning.data.pictures import decode, is_coloured, read_picture, split_alpha
+from wsod_lightning.data.source import FileSource, ImageSource, check_shape, opened_file, source_name
 from wsod_lightning.errors import WsodError
 
 _OUTLIERS = 0.02  # the share of pixels, at each end, that has no say in the range
@@ -23,8 +15,8 @@ _GRID = 64  # orientation is judged on this many rows and columns
 
 
 def read_depth(source: ImageSource) -> np.ndarray:
-    """float32 [h, w] in [0, 1], near is bright. A map and its negative give the same array."""
-    depth = _rein_in(_fill_holes(_read_values(source)))
+    """float32 [h, w] in [0, 1]. A map and its negative give the same array, in which near is mostly bright."""
+    depth = _clip_far_outliers(_fill_holes(_read_values(source)))
     if depth.min() == depth.max():
         return np.full(depth.shape, 0.5, np.float32)
     if _near_brightness(depth) < 0:
@@ -33,7 +25,7 @@ def read_depth(source: ImageSource) -> np.ndarray:
 
 
 def _read_values(source: ImageSource) -> np.ndarray:
-    values, _ = split_alpha(read_pixels(_decode(Path(source)) if isinstance(source, str | Path) else source))
+    values, _ = split_alpha(_decode(source))
     if values.ndim == 2:
         return values
     finite = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
@@ -45,40 +37,32 @@ def _read_values(source: ImageSource) -> np.ndarray:
     return values[..., 1]
 
 
-def _decode(path: Path) -> ImageSource:
-    """The values of a file that Pillow cannot read in full, or else its path."""
-    suffix = path.suffix.lower()
-    with reading(path):
-        if suffix == ".npy":
-            mapped = np.lib.format.open_memmap(path, mode="r").squeeze()  # reads the header, and never unpickles
-            check_array(mapped, path)
-            return np.array(mapped)
-        if suffix in (".tif", ".tiff"):
-            import tifffile  # slow to import, and seldom needed
+def _decode(source: ImageSource) -> np.ndarray:
+    if isinstance(source, np.ndarray | Image.Image):
+        return read_picture(source).pixels
+    with opened_file(source) as file:
+        if file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX:
+            return _read_npy(file, source)
+        picture = decode(file, source)
+    # A sensor's numbers, even where a TIFF asks to be shown as their negative.
+    return picture.stored if picture.stored is not None and picture.stored.itemsize > 1 else picture.pixels
 
-            with tifffile.TiffFile(path) as tiff:
-                page = tiff.pages.first
-                check_size(page.imagelength, page.imagewidth, path)
-                if page.axes == "SYX":  # OpenCV misreads channels that are stored one after the other
-                    return np.moveaxis(page.asarray(), 0, 2)
-                if page.dtype in (np.float16, np.uint32):  # and reads neither of these
-                    return page.asarray()
-        elif suffix == ".png":
-            image_size(path)  # applies the pixel limit
-        else:
-            return path
-        # Pillow cuts three 16-bit channels to 8 bits, and does not open 64-bit floats.
-        values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
-        if values is None:
-            raise ValueError("it is cut short or damaged")
-        return values
+
+def _read_npy(file: BinaryIO, source: FileSource) -> np.ndarray:
+    npy = np.lib.format
+    file.seek(0)
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    check_shape(tuple(side for side in shape if side != 1), dtype, source)
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False).squeeze()
 
 
 def _fill_holes(values: np.ndarray) -> np.ndarray:
     """Give each pixel that the sensor missed the value of the closest one that it measured."""
     depth = values.astype(np.float32)
     holes = ~np.isfinite(depth)
-    if values.itemsize > 1:  # in 8-bit depth zero is a value like any other
+    if not _is_scaled(values):
         holes |= depth == 0
         holes |= _no_reading(depth, depth[~holes], values.dtype)
     if not holes.any():
@@ -87,6 +71,26 @@ def _fill_holes(values: np.ndarray) -> np.ndarray:
         return np.zeros_like(depth)
     _, closest = cv2.distanceTransformWithLabels(holes.astype(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
     return depth[~holes][closest - 1]  # the labels count measured pixels in reading order, from 1
+
+
+def _is_scaled(values: np.ndarray) -> bool:
+    """Whether a map was scaled to a fixed range, in which zero is a value like any other, and not left in a unit."""
+    if values.itemsize == 1:
+        return True
+    given = values[np.isfinite(values) & (values != 0)]
+    if not given.size or (low := float(given.min())) < 0:
+        return False
+    high = float(given.max())
+    if high == 255:  # 8 bits in a wider type
+        return True
+    if values.dtype.kind == "f":  # it reaches 1, or comes closer to 0 than a sensor measures in metres
+        return high < 1.001 and (high > 0.995 or low < 0.1)
+    if not (given % np.int32(257)).any():  # widened 8 bits
+        return True
+    # Millimetres, or their negative, keep to one end of the range, but for a few false readings.
+    rest = given[given != 65535]
+    spread = low < 65535 - 2**14 and np.quantile(rest, 1 - _OUTLIERS) >= 2**14
+    return bool(spread and high <= 65535 and (high > 0.995 * 65535 or low < 1000 and high > 2**15))
 
 
 def _no_reading(depth: np.ndarray, measured: np.ndarray, dtype: np.dtype) -> np.ndarray | bool:
@@ -101,7 +105,7 @@ def _no_reading(depth: np.ndarray, measured: np.ndarray, dtype: np.dtype) -> np.
     return (rest.max() < 2**14 or rest.min() > marker - 2**14) and (rest % 257).any() and depth == marker
 
 
-def _rein_in(depth: np.ndarray) -> np.ndarray:
+def _clip_far_outliers(depth: np.ndarray) -> np.ndarray:
     """Beside an outlier, or a renderer's sky at 1e10, the whole scene would round to one value."""
     distance = np.abs(depth)
     scene = float(distance[distance < distance.max()].max(initial=0))

@@ -6,17 +6,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from wsod_lightning.data.images import IMAGE_SUFFIXES
+from wsod_lightning.data.formats import DEPTH_SUFFIXES, HEIF_SUFFIXES, IMAGE_SUFFIXES, OTHER_PICTURE_SUFFIXES
 from wsod_lightning.errors import WsodError
-
-DEPTH_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
-# Listed with the rest, so that each is reported when it is read and the others can still be processed.
-UNREADABLE_SUFFIXES = frozenset(
-    {".avif", ".exr", ".heic", ".heif", ".hif", ".jp2", ".jxl", ".tga"}
-    | {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw"}
-)
-# Likewise, unless they lie beside the picture of their name: cameras, depth estimators and editors write such pairs.
-_SIDE_SUFFIXES = frozenset({".mpo", ".pfm", ".psd"})
 
 _SYSTEM_FOLDERS = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
 _DEPTH_MARK = "_depth"
@@ -33,16 +24,21 @@ def name_of(relative: Path) -> str:
 
 
 def group_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> dict[str, list[Path]]:
-    """Every file of each name."""
+    """The files of each name, but for those that are passed over."""
     found = defaultdict(list)
     for path in walk(folder, suffixes):
         found[name_of(path.relative_to(folder))].append(path)
     if not found:
         raise WsodError(f"{folder} holds no images. Give a folder of {', '.join(sorted(suffixes))} files.")
-    return {
-        name: [path for path in paths if path.suffix.lower() not in _SIDE_SUFFIXES] or paths
-        for name, paths in sorted(found.items())
-    }
+    return {name: _preferred(paths) for name, paths in sorted(found.items())}
+
+
+def _preferred(paths: list[Path]) -> list[Path]:
+    """Cameras, phones and editors keep one picture in two forms: a JPEG beside its raw file or its HEIC, say."""
+    for passed_over in (OTHER_PICTURE_SUFFIXES | HEIF_SUFFIXES, OTHER_PICTURE_SUFFIXES):
+        if kept := [path for path in paths if path.suffix.lower() not in passed_over]:
+            return kept
+    return paths[:1]
 
 
 def pair_depth(names: Iterable[str], depth_folder: str | Path) -> dict[str, Path]:
@@ -96,7 +92,7 @@ def walk(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES, above: tuple[
         path = folder / entry.name
         if path.is_dir():
             yield from walk(path, suffixes, (*above, real))
-        elif any(path.suffix.lower() in listed for listed in (suffixes, UNREADABLE_SUFFIXES, _SIDE_SUFFIXES)):
+        elif any(path.suffix.lower() in listed for listed in (suffixes, OTHER_PICTURE_SUFFIXES)):
             yield path
 
 

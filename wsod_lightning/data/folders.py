@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wsod_lightning.data.files import entries, first_few, list_files, pair_depth, require, walk
+from wsod_lightning.data.tables import TABLE_SUFFIXES, UNREAD_TABLE_SUFFIXES, choose_table
 from wsod_lightning.errors import WsodError
 
 PHOTO_FOLDERS = {"rgb", "images", "imgs", "jpegimages", "train_images", "test_images", "duts-tr-image", "duts-te-image"}
 _DEPTH = {"depth", "depths", "train_depth", "test_depth"}
 MASK_FOLDERS = {"gt", "masks", "train_masks", "test_masks", "duts-tr-mask", "duts-te-mask", "ground_truth_mask"}
 _INITIAL = {"initial", "fake_mask"}
+_TABLES = {f"labels{suffix}" for suffix in TABLE_SUFFIXES | UNREAD_TABLE_SUFFIXES}
 _NOT_PHOTOS = _DEPTH | MASK_FOLDERS | _INITIAL
 PART_FOLDERS = PHOTO_FOLDERS | _NOT_PHOTOS
 
@@ -30,7 +32,8 @@ class Sample:
         return self.name + self.image.suffix
 
 
-def find_samples(folder: str | Path, *, depth: bool) -> list[Sample]:
+def find_samples(folder: str | Path, *, depth: bool, initial: bool = False) -> list[Sample]:
+    """With `depth`, every photo needs a depth map. With `initial`, likewise a label, if the dataset has any."""
     folder = Path(folder)
     images = list_files(image_folder(folder))
     depths: dict[str, Path] = {}
@@ -39,7 +42,7 @@ def find_samples(folder: str | Path, *, depth: bool) -> list[Sample]:
         if not (maps := depth_folder(folder)):
             raise WsodError(f"{folder} has no depth/ folder. Add one beside RGB/, or use a model that needs no depth.")
         depths = pair_depth(images, maps)
-    if labels := initial_folder(folder):
+    if initial and (labels := initial_folder(folder)):
         initials = require(images, list_files(labels), "initial label", labels)
     return [Sample(name, path, depths.get(name), initials.get(name)) for name, path in images.items()]
 
@@ -51,7 +54,7 @@ def image_folder(folder: str | Path) -> Path:
     if photos is None:
         _refuse_parts_below(folder, _NOT_PHOTOS)
         return folder
-    is_dataset = _children(folder, _NOT_PHOTOS) or find_table(folder)
+    is_dataset = _children(folder, _NOT_PHOTOS) or _tables(folder)
     if not is_dataset and (stray := next((path for path in walk(folder) if not path.is_relative_to(photos)), None)):
         raise WsodError(
             f"{folder} has pictures both in {photos.name}/ and outside it, such as {stray.relative_to(folder)}. "
@@ -93,11 +96,15 @@ def find_masks(folder: str | Path) -> dict[str, Path]:
 
 
 def find_table(folder: str | Path) -> Path | None:
-    folder = Path(folder)
-    if table := find_child(folder, {"labels.csv"}):
-        return table
+    tables = _tables(Path(folder))
+    return choose_table(tables) if tables else None
+
+
+def _tables(folder: Path) -> list[Path]:
+    if tables := _children(folder, _TABLES):
+        return tables
     captions = find_child(folder, {"caption"})
-    return find_child(captions, {"caps.csv"}) if captions else None
+    return _children(captions, {"caps.csv"}) if captions else []
 
 
 def _children(folder: Path, names: Collection[str]) -> list[Path]:

@@ -2,24 +2,33 @@
 
 import csv
 import io
+import logging
 import re
 import unicodedata
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from wsod_lightning.data.files import UNREADABLE_SUFFIXES, first_few
-from wsod_lightning.data.images import IMAGE_SUFFIXES
+from wsod_lightning.data.files import first_few
+from wsod_lightning.data.formats import IMAGE_SUFFIXES, OTHER_PICTURE_SUFFIXES
 from wsod_lightning.errors import WsodError
 from wsod_lightning.outputs import replacing
+
+log = logging.getLogger(__name__)
+
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".xlsm", ".xlsx"})
+UNREAD_TABLE_SUFFIXES = frozenset({".fods", ".gsheet", ".numbers", ".ods", ".xls", ".xlsb"})
 
 # In order of preference. CapS has both `Semantic` and a coarser `Category`.
 _IMAGE_COLUMNS = ("image", "filename", "file")
 _CATEGORY_COLUMNS = ("semantic", "category", "label", "class")
-_SUFFIXES = IMAGE_SUFFIXES | UNREADABLE_SUFFIXES
+_SUFFIXES = IMAGE_SUFFIXES | OTHER_PICTURE_SUFFIXES
 # A spreadsheet runs a cell that starts like this, unless an apostrophe goes first.
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
+# What it shows where a formula failed.
+_FAILED = re.compile(r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|SPILL|VALUE)!)")
 
 
 class Label(NamedTuple):
@@ -29,12 +38,37 @@ class Label(NamedTuple):
     source: str
 
 
+class _Row(NamedTuple):
+    line: int
+    image: str
+    category: str
+    overlong: bool = False  # it has more cells than the header
+
+
 class Matched(NamedTuple):
     """What a table says of some images."""
 
     categories: dict[str, str]  # of the images that have exactly one
     faults: list[tuple[str, list[str], str]]  # what is wrong, each case of it, and the remedy
     unused: list[str]  # rows for other images
+
+
+def choose_table(tables: Sequence[Path]) -> Path:
+    """Of one table in several forms, such as a workbook and the CSV that was saved from it."""
+    chosen, *others = sorted(tables, key=lambda table: (table.suffix.lower() in UNREAD_TABLE_SUFFIXES, table.name))
+    for other in others:
+        if other.suffix.lower() in UNREAD_TABLE_SUFFIXES:
+            log.warning(f"{other} is in a form that is not read. The labels come from {chosen.name}.")
+        elif differences := _contents(chosen) ^ _contents(other):
+            raise WsodError(
+                f"{chosen} and {other.name} give different labels, as for {min(differences)[0]}. "
+                "Keep the right one, and rename the other."
+            )
+    return chosen
+
+
+def _contents(table: Path) -> set[tuple[str, str]]:
+    return {(_as_number(row.image), _fold(row.category)) for row in _rows(table) if row.image and row.category}
 
 
 def read_labels(table: str | Path, names: Sequence[str]) -> dict[str, str]:
@@ -88,23 +122,57 @@ def write_labels(path: str | Path, rows: Iterable[Label]) -> None:
             )
 
 
-def _rows(table: Path) -> Iterator[tuple[int, str, str, bool]]:
-    """(line, image, category, whether it has more cells than the header) for each row below the header."""
+def _rows(table: Path) -> Iterator[_Row]:
+    """Those below the header."""
+    if table.suffix.lower() in UNREAD_TABLE_SUFFIXES:
+        raise WsodError(f"{table} is in a form that is not read. Save it as {table.stem}.xlsx or {table.stem}.csv.")
+    try:
+        with table.open("rb") as file:
+            is_workbook = file.read(4) == b"PK\3\4"
+        yield from _workbook_rows(table) if is_workbook else _text_rows(table)
+    except OSError as error:
+        raise WsodError(f"Cannot read {table}: {error.strerror}. Check the path, or run `wsod label`.") from error
+
+
+def _workbook_rows(table: Path) -> Iterator[_Row]:
+    """Of every visible sheet that has a header."""
+    found = False
+    for sheet in _read_sheets(table):
+        lines = enumerate(sheet, 1)
+        if columns := _header_columns(table, next((row for _, row in lines if _columns(row)), [])):
+            found = True
+            yield from (_Row(line, *_cells(row, columns)) for line, row in lines)
+    if not found:
+        raise WsodError(f"{table} has no header row. Put `image` and `category` above the labels.")
+
+
+def _read_sheets(table: Path) -> list[list[list[str]]]:
+    import openpyxl  # slow to import, and seldom needed
+
+    try:
+        with table.open("rb") as file, warnings.catch_warnings(action="ignore"):  # of styles that it does not know
+            sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+            for sheet in sheets:
+                sheet.reset_dimensions()  # some programs state too few rows
+            shown = (sheet.values for sheet in sheets if sheet.sheet_state == "visible")
+            return [[["" if cell is None else str(cell) for cell in row] for row in sheet] for sheet in shown]
+    except Exception as error:  # anything from BadZipFile to KeyError
+        raise WsodError(f"Cannot read {table}: it is damaged, or no Excel workbook. Save it again.") from error
+
+
+def _text_rows(table: Path) -> Iterator[_Row]:
     text = _read_text(table)
     for delimiter in ",;\t":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         try:
             header = next(filter(_columns, reader), [])
-            if not (columns := _columns(header)):
+            if not (columns := _header_columns(table, header)):
                 continue
-            titles = [_fold(cell) for cell in header]
-            if twice := [titles[column] for column in columns if titles.count(titles[column]) > 1]:
-                raise WsodError(f"{table} has more than one {twice[0]!r} column. Keep one, or rename the rest.")
             for row in reader:
-                image, category = (_unescape(row[column].strip()) if column < len(row) else "" for column in columns)
+                image, category = _cells(row, columns)
                 if "\n" in category and delimiter in category:
                     raise csv.Error(f"the category {category.splitlines()[0]!r} runs on into the rows below it")
-                yield reader.line_num, image, category, any(cell.strip() for cell in row[len(header) :])
+                yield _Row(reader.line_num, image, category, any(cell.strip() for cell in row[len(header) :]))
             return
         except csv.Error as error:
             raise WsodError(f"{table}, line {reader.line_num}: {error}. Check that cell's quotes.") from error
@@ -124,8 +192,6 @@ def _read_text(table: Path) -> str:
         return table.read_text(codec)
     except UnicodeDecodeError as error:
         raise WsodError(f"{table} is not {encoding} text. Save it as CSV in the {encoding} encoding.") from error
-    except OSError as error:
-        raise WsodError(f"Cannot read {table}: {error.strerror}. Check the path, or run `wsod label`.") from error
 
 
 def _columns(row: list[str]) -> tuple[int, int] | None:
@@ -135,13 +201,26 @@ def _columns(row: list[str]) -> tuple[int, int] | None:
     return (image[0], category[0]) if image and category else None
 
 
+def _header_columns(table: Path, header: list[str]) -> tuple[int, int] | None:
+    columns, titles = _columns(header), [_fold(cell) for cell in header]
+    if twice := [titles[column] for column in columns or () if titles.count(titles[column]) > 1]:
+        raise WsodError(f"{table} has more than one {twice[0]!r} column. Keep one, or rename the rest.")
+    return columns
+
+
+def _cells(row: list[str], columns: tuple[int, int]) -> tuple[str, str]:
+    image, category = (_unescape(row[column].strip()) if column < len(row) else "" for column in columns)
+    return image, "" if _FAILED.fullmatch(category) else category
+
+
 def _matcher(names: Sequence[str]) -> Callable[[str], list[str]]:
     """A look-up from a cell to the images that it may mean, which tries the strictest reading first."""
     exact = set(names)
-    by_path, by_file_name = defaultdict(list), defaultdict(list)
+    by_path, by_file_name, by_number = defaultdict(list), defaultdict(list), defaultdict(list)
     for name in sorted(exact):
         by_path[_fold(name)].append(name)
         by_file_name[_fold(name.rpartition("/")[2])].append(name)
+        by_number[_as_number(name.rpartition("/")[2])].append(name)
 
     def images_called(cell: str) -> list[str]:
         stem, dot, extension = cell.rpartition(".")
@@ -150,9 +229,14 @@ def _matcher(names: Sequence[str]) -> Callable[[str], list[str]]:
         if strict := [spelling for spelling in spellings if spelling in exact]:
             return strict[:1]
         loose = (index.get(_fold(spelling)) for index in (by_path, by_file_name) for spelling in spellings)
-        return next(filter(None, loose), [])
+        return next(filter(None, loose), by_number.get(cell.removesuffix(".0"), []) if cell[:1].isdigit() else [])
 
     return images_called
+
+
+def _as_number(name: str) -> str:
+    """As a spreadsheet has it, which makes 12 of 0012."""
+    return re.sub(r"^0+(?=\d+$)", "", name)
 
 
 def _fold(text: str) -> str:
