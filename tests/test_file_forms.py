@@ -193,9 +193,9 @@ def test_masks(capsys, name):
 
 def test_a_mask_a_few_pixels_off_the_predictions_size(capsys):
     larger = cv2.resize(WHITE, (163, 98), interpolation=cv2.INTER_NEAREST_EXACT)
-    assert scores(capsys, "a.png", larger) == pytest.approx(
-        scores(capsys, "a.png", WHITE), abs=0.03
-    )  # edges move by a pixel
+    actual, expected = scores(capsys, "a.png", larger), scores(capsys, "a.png", WHITE)
+    del actual["boundary_iou"], expected["boundary_iou"]  # edges move by a pixel, which is what that one measures
+    assert actual == pytest.approx(expected, abs=0.03)
 
 
 @pytest.mark.parametrize(

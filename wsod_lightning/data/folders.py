@@ -75,15 +75,6 @@ def mask_folder(folder: str | Path) -> Path | None:
     return find_child(Path(folder), MASK_FOLDERS)
 
 
-def parts_beside(paths: Collection[Path]) -> list[Path]:
-    """The depth, masks and initial labels of the datasets that `paths` are, or among whose photos they lie."""
-    above = {
-        folder for given in paths for path in (given.absolute(), given.resolve()) for folder in (path, *path.parents)
-    }
-    datasets = {folder.parent for folder in above if folder.name.lower() in PHOTO_FOLDERS}
-    return [part for folder in {*datasets, *filter(Path.is_dir, paths)} for part in _children(folder, _NOT_PHOTOS)]
-
-
 def find_masks(folder: str | Path) -> dict[str, Path]:
     """The human masks of a dataset, or of a plain folder of masks."""
     folder = Path(folder)

@@ -1,16 +1,14 @@
 """Photos, from the forms that users have to arrays; whether a map fits its photo; and arrays back to PNG."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image
-from PIL.PngImagePlugin import PngInfo
 
 from wsod_lightning.data.pictures import QUARTER_TURNS, eight_bit, read_layout, read_picture
 from wsod_lightning.data.profiles import describes_rgb, srgb_transform, to_srgb
-from wsod_lightning.data.source import ImageSource, reading, source_name
+from wsod_lightning.data.source import ImageSource, source_name
 from wsod_lightning.errors import WsodError
 from wsod_lightning.outputs import replacing
 
@@ -64,20 +62,11 @@ def image_size(path: str | Path) -> tuple[int, int]:
     return read_layout(path).size
 
 
-def write_png(path: str | Path, array: np.ndarray, software: str | None = None) -> None:
-    text, exif = PngInfo(), Image.Exif()
+def write_png(path: str | Path, array: np.ndarray) -> None:
+    exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 1  # for `check_same_way_up`
-    if software:
-        text.add_text("Software", software)
     with replacing(Path(path)) as draft:
-        Image.fromarray(array).save(draft, "PNG", compress_level=1, pnginfo=text, exif=exif)
-
-
-def software_of(path: Path) -> str | None:
-    """The program that a PNG names as its maker."""
-    with suppress(WsodError), reading(path), Image.open(path, formats=["PNG"]) as picture:
-        return picture.info.get("Software")
-    return None
+        Image.fromarray(array).save(draft, "PNG", compress_level=1, exif=exif)
 
 
 def check_same_view(shape: tuple[int, ...], source: ImageSource, other: tuple[int, ...], what: str) -> None:
@@ -98,8 +87,8 @@ def check_same_way_up(shape: tuple[int, ...], path: Path, photo: Path) -> None:
     height, width = layout.size
     if layout.orientation in QUARTER_TURNS and (height - width) * (shape[0] - shape[1]) > 0:
         return  # both stand, or both lie
-    untaggable = path.suffix.lower() == ".npy"
-    if untaggable or read_layout(path).orientation is None:
+    untaggable = path.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp")
+    if path.suffix.lower() == ".npy" or read_layout(path).orientation is None:
         raise WsodError(
             f"{path} may not be the same way up as {photo}, which EXIF orientation {layout.orientation} turns or "
             "mirrors. If it fits the photo as a viewer shows it, turn the photo for good: `mogrify -auto-orient PHOTO`"

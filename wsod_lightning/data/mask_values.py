@@ -50,7 +50,7 @@ def find_objects(values: np.ndarray, path: str | Path) -> np.ndarray:
     if _classes_beside_white(values) is not None and _has_class_areas(values):
         raise _ambiguous(values, path)
     level = int(np.median(values[values > high // 2])) if high < 192 else 255
-    if level > 132:  # compression may leave 128 a little higher
+    if level > 132 or low == high:  # compression may leave 128 a little higher
         return values
     shades = np.unique(values)
     soft = len(shades) > _MOST_GRADES or not _has_areas(values, (values > 0) & (values != level))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wsod_lightning.data.files import list_files, name_of, pair_depth
 from wsod_lightning.data.folders import depth_folder, image_folder
-from wsod_lightning.data.images import IMAGE_SUFFIXES
+from wsod_lightning.data.formats import IMAGE_SUFFIXES
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.pictures import FORMATS
 from wsod_lightning.outputs import refuse_inside

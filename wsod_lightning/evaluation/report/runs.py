@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from wsod_lightning.data.files import entries, walk
-from wsod_lightning.data.images import reading
+from wsod_lightning.data.source import reading
 from wsod_lightning.errors import WsodError
 from wsod_lightning.records import CIRCUMSTANCES, DATA_PATHS, read_record, settings_without
 
