@@ -130,6 +130,11 @@ def test_a_speck_of_colour_beside_a_grey_class(tmp_path):
     assert_array_equal(read_mask(save(tmp_path / "a.png", paletted(indices, VOC_COLOURS))) > 0, indices > 0)
 
 
+def test_one_grade_of_saliency_may_lie_inside_another(tmp_path):
+    graded = np.pad(np.pad(np.full((40, 40), 85, np.uint8), 20, constant_values=255), 10)
+    assert_array_equal(read_mask(save(tmp_path / "a.png", graded)), graded)
+
+
 def test_faint_edges_and_specks_are_no_classes(tmp_path):
     fringe = (cv2.dilate(MASK, np.ones((3, 3))) > 0) & ~INSIDE
     specks = np.random.default_rng(0).random(MASK.shape) < 0.01
@@ -142,6 +147,8 @@ AMBIGUOUS = {
     "trimap": (TRIMAP, (1,)),
     "trimap without its band": (np.minimum(TRIMAP, 2), (1,)),
     "a class and white apart": (np.vstack([WHITE[:4], INSIDE[4:]]), (1,)),
+    "a high class in a void": (np.select([INSIDE, OUTLINE], [57, 255]).astype(np.uint8), (57,)),
+    "Pascal VOC's colours in grey": (np.select([INSIDE, OUTLINE], [38, 220]).astype(np.uint8), (38,)),
     "many classes": (np.choose(OBJECTS, [0, 3, 57]).astype(np.uint8), (3, 57)),
 }
 

@@ -10,6 +10,7 @@ from wsod_lightning.errors import WsodError
 
 _MOST_CLASSES = 20  # values up to this number classes or objects. PASCAL-S's faintest grade of saliency lies above it
 _MOST_GRADES = 13  # PASCAL-S counts the votes of 12 people. More values than this come of soft edges or compression
+_WIDEST_OUTLINE = 8  # pixels
 
 
 def chosen_objects(numbers: np.ndarray, object_values: Collection[int]) -> np.ndarray | None:
@@ -25,10 +26,7 @@ def outlined_objects(numbers: np.ndarray) -> np.ndarray | None:
     """The classes of a mask in which white is a void that parts them from the background, as in Pascal VOC."""
     if (classes := _classes_beside_white(numbers)) is None:
         return None
-    void, background = numbers == _white(numbers), numbers == 0
-    inner, outer = _contacts(void, classes), _contacts(void, background)
-    is_outline = inner > 2 * _contacts(classes, background) and outer / 4 < inner < outer * 10
-    return classes * np.uint8(255) if is_outline else None
+    return classes * np.uint8(255) if _is_outline(numbers == _white(numbers), classes) else None
 
 
 def holds_numbers(values: np.ndarray) -> bool:
@@ -47,7 +45,7 @@ def find_objects(values: np.ndarray, path: str | Path) -> np.ndarray:
         if 0 < low < high:
             raise _ambiguous(values, path)
         return (values > 0) * np.uint8(255)
-    if _classes_beside_white(values) is not None and _has_class_areas(values):
+    if _classes_beside_white(values) is not None and _has_class_areas(values) or _has_bright_outline(values):
         raise _ambiguous(values, path)
     level = int(np.median(values[values > high // 2])) if high < 192 else 255
     if level > 132 or low == high:  # compression may leave 128 a little higher
@@ -89,6 +87,21 @@ def _has_areas(values: np.ndarray, where: np.ndarray) -> bool:
     for neighbours in values[:-2, 1:-1], values[2:, 1:-1], values[1:-1, :-2], values[1:-1, 2:]:
         inside &= neighbours == values[1:-1, 1:-1]
     return np.count_nonzero(inside) > np.count_nonzero(where) / 2
+
+
+def _has_bright_outline(values: np.ndarray) -> bool:
+    """Whether all that would count as the object is a thin line around darker areas. It may be a void."""
+    bright, dark = values > 128, (values > 0) & (values <= 128)
+    if not (_has_areas(values, dark) and _is_outline(bright, dark)):
+        return False
+    return np.count_nonzero(bright) < _WIDEST_OUTLINE * _contacts(bright, ~bright) / 2
+
+
+def _is_outline(line: np.ndarray, inside: np.ndarray) -> bool:
+    """Whether `line` parts `inside` from the rest, and runs along both."""
+    outside = ~(line | inside)
+    inner, outer = _contacts(line, inside), _contacts(line, outside)
+    return inner > 2 * _contacts(inside, outside) and outer / 4 < inner < outer * 10
 
 
 def _contacts(one: np.ndarray, other: np.ndarray) -> int:
