@@ -7,8 +7,9 @@ from wsod_lightning.data.demo import CATEGORIES, draw_scenes
 from wsod_lightning.data.demo_shapes import Canvas, Part, box, ellipse
 from wsod_lightning.data.depth import read_depth
 from wsod_lightning.data.folders import find_masks, find_samples
-from wsod_lightning.data.images import read_image, read_pixels
+from wsod_lightning.data.images import read_image
 from wsod_lightning.data.masks import read_mask
+from wsod_lightning.data.pictures import read_picture
 from wsod_lightning.data.tables import read_labels
 
 
@@ -39,7 +40,7 @@ def test_scenes_vary_in_shape_and_in_the_size_of_their_object(scenes):
 
 def test_depth_is_millimetres_with_the_object_before_its_background(scenes):
     for sample in find_samples(scenes, depth=True):
-        millimetres, mask = read_pixels(sample.depth), read_mask(scenes / "GT" / f"{sample.name}.png") > 0
+        millimetres, mask = read_picture(sample.depth).pixels, read_mask(scenes / "GT" / f"{sample.name}.png") > 0
         assert millimetres.dtype == np.uint16
         assert millimetres.shape == mask.shape == read_image(sample.image).shape[:2]
         assert 1000 < np.median(millimetres[mask]) < 3000 < millimetres[0].mean() < 10000
