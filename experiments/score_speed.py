@@ -3,7 +3,7 @@
     python experiments/score_speed.py PREDICTIONS MASKS [--pairs 5000]
 
 Both folders are flat, and their 8-bit files pair by stem and have equal sizes. They are repeated up to --pairs.
-Peak memory is compared at that many pairs and at a tenth of them.
+Our times include boundary IoU, and theirs do not. Peak memory is compared at that many pairs and at a tenth of them.
 """
 
 import argparse
@@ -12,10 +12,9 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -52,8 +51,9 @@ def pair_files(predictions: Path, masks: Path) -> list[tuple[Path, Path]]:
     return [(maps[mask.stem], mask) for mask in sorted(masks.iterdir())]
 
 
-def read(files: Iterable[tuple[Path, Path]]) -> Iterator[Any]:
-    return (tuple(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in pair) for pair in files)
+def read(files: Iterable[tuple[Path, Path]]) -> Pairs:
+    for prediction, mask in files:
+        yield cv2.imread(str(prediction), cv2.IMREAD_GRAYSCALE), cv2.imread(str(mask), cv2.IMREAD_GRAYSCALE)
 
 
 def linked(files: list[tuple[Path, Path]], count: int, root: Path) -> list[Path]:
@@ -86,7 +86,7 @@ def benchmark(files: list[tuple[Path, Path]], count: int, scratch: Path) -> None
     cv2.setNumThreads(1)
     pairs = list(read(files[: min(count, 300)]))
     compare_in_process("S, E, F and MAE", pairs, weighted_f=False)
-    compare_in_process("all nine", pairs, weighted_f=True)
+    compare_in_process("with weighted F", pairs, weighted_f=True)
 
     tenth = max(count // 10, 1)
     many, few, one = (linked(files, length, scratch / str(at)) for at, length in enumerate([count, tenth, 1]))

@@ -1,4 +1,4 @@
-"""Datasets and finished runs, written as training writes them but without any training."""
+"""Datasets and finished runs, written as release 0.1 wrote them but without any training."""
 
 import copy
 import json
@@ -9,10 +9,11 @@ import numpy as np
 from wsod_lightning.data.folders import find_masks
 from wsod_lightning.data.images import write_png
 from wsod_lightning.data.masks import read_mask
+from wsod_lightning.evaluation.report.comparison import compare
+from wsod_lightning.evaluation.report.datasets import NamedFolder
+from wsod_lightning.evaluation.report.measuring import measure_maps
 from wsod_lightning.evaluation.scoring import score_folders
-from wsod_lightning.records import RECORD_VERSION
-from wsod_lightning.training import preflight
-from wsod_lightning.training.sources import ScoredSet, Sources
+from wsod_lightning.records import files_digest
 
 CONFIG = {
     "name": "small",
@@ -34,11 +35,17 @@ def write_dataset(folder, seed=0, count=5):
     return folder
 
 
-def write_maps(folder, dataset, shift=0):
+def write_maps(folder, dataset, shift=0, object_values=()):
     """The further they are shifted, the worse they are."""
     for name, path in find_masks(dataset).items():
-        write_png(folder / f"{name}.png", cv2.GaussianBlur(np.roll(read_mask(path), shift, 1), (0, 0), 1.5))
+        mask = read_mask(path, object_values)
+        write_png(folder / f"{name}.png", cv2.GaussianBlur(np.roll(mask, shift, 1), (0, 0), 1.5))
     return folder
+
+
+def digest_of(dataset, depth):
+    inputs = [path for part in ["RGB", "depth"][: 1 + depth] for path in sorted((dataset / part).iterdir())]
+    return files_digest(inputs) + files_digest(find_masks(dataset).values())
 
 
 def write_run(folder, tests=(), seed=0, shift=0, settings=None, choices=None, rounds=(), identity=None):
@@ -47,13 +54,13 @@ def write_run(folder, tests=(), seed=0, shift=0, settings=None, choices=None, ro
         group, _, last = key.rpartition(".")
         (config.setdefault(group, {}) if group else config)[last] = value
     depth = config["data"]["depth"] and config.get("cmsalgan", {}).get("streams") != "rgb"
-    sources = Sources([], None, {test.name: ScoredSet.find(test, depth) for test in tests}, prefixed=False)
-    maps = {test: write_maps(folder / "predictions" / test.name, test, shift) for test in tests}
+    values = config["data"].get("object_values") or ()
+    maps = {test: write_maps(folder / "predictions" / test.name, test, shift, values) for test in tests}
     results = {
-        "test": {test.name: score_folders(maps[test], test).metrics for test in tests},
+        "test": {test.name: score_folders(maps[test], test, values).metrics for test in tests},
         "pseudo_labels": [{"round": at, "s_measure": s, "mae": 1 - s} for at, s in enumerate(rounds)],
         "seed": seed,
-        "extent": {"test_files": preflight.digest_test_sets(sources)},
+        "extent": {"test_files": {test.name: digest_of(test, depth) for test in tests}},
         "choices": choices or {},
         "test_folders": {test.name: str(test) for test in tests},
         "config": config,
@@ -61,5 +68,19 @@ def write_run(folder, tests=(), seed=0, shift=0, settings=None, choices=None, ro
     record = {"identity": {"training files": "abc", "audit masks": "def"} | (identity or {})}
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in ("results.json", results), ("run.json", record):
-        (folder / name).write_text(json.dumps({"format_version": RECORD_VERSION} | content))
+        (folder / name).write_text(json.dumps({"format_version": 1} | content))
     return folder
+
+
+def forget_boundary_iou(run):
+    results = json.loads((run / "results.json").read_text())
+    for metrics in results["test"].values():
+        del metrics["boundary_iou"]
+    (run / "results.json").write_text(json.dumps(results))
+    return run
+
+
+def measured(*folders, masks=(), object_values=()):
+    comparison = compare(list(map(NamedFolder.parse, folders)), list(map(NamedFolder.parse, masks)), object_values)
+    measure_maps(comparison)
+    return comparison

@@ -1,3 +1,7 @@
+import json
+import subprocess
+import sys
+
 import cv2
 import numpy as np
 import py_sod_metrics
@@ -142,3 +146,12 @@ def test_the_torch_metric_gives_the_same_scores_and_resets():
     other_rank.update(*pairs[2])
     metric.merge_state(other_rank)
     assert {name: float(score) for name, score in metric.compute().items()} == pytest.approx(ours(pairs), abs=1e-7)
+
+
+def test_scoring_imports_no_heavy_library(tmp_path):
+    cv2.imwrite(path := str(tmp_path / "mask.png"), MASKS["corner"])
+    script = "import sys; from wsod_lightning.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", script, "score", path, path, "--json"], text=True)
+    scores, modules = printed.splitlines()
+    assert json.loads(scores)["boundary_iou"] == 1
+    assert not {"torch", "pandas", "matplotlib"} & set(modules.split())

@@ -7,21 +7,17 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 
-import matplotlib
 import numpy as np
 import py_sod_metrics
 import pytest
 
-from tests.evaluation.report_runs import write_dataset, write_maps, write_run
+from tests.evaluation.report_runs import measured, write_dataset, write_maps, write_run
 from wsod_lightning.cli import main
 from wsod_lightning.data.images import read_image, write_png
 from wsod_lightning.data.masks import read_map, read_mask
 from wsod_lightning.errors import WsodError
 from wsod_lightning.evaluation.report import figures
-from wsod_lightning.evaluation.report.measuring import measure_dataset
-from wsod_lightning.evaluation.report.pictures import GAP, TILE, Tiles, named_examples, typical_examples, worst_cases
-from wsod_lightning.evaluation.report.rounds import label_quality
-from wsod_lightning.evaluation.report.sources import Source, gather
+from wsod_lightning.evaluation.report.pictures import GAP, TILE, Tiles, named_examples, typical_examples
 from wsod_lightning.evaluation.scoring import score_folders
 
 HOSTILE = r"=<script>alert(1)</script> $\x$ 5% a_b *c* [d](e) | & # ^ ~ {f} -- _"
@@ -62,13 +58,10 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
-def measured(*arguments, masks=()):
-    table, files = gather([Source.parse(each) for each in arguments], [Source.parse(each) for each in masks])
-    return table, files, {dataset: measure_dataset(dataset, files[dataset], table) for dataset in files}
-
-
 def layout(table):
-    return {method.name: [dataset.title for dataset in method.trials] for method in table.methods}
+    return {
+        method: [trial.dataset.title for trial in table.trials if trial.method == method] for method in table.methods
+    }
 
 
 def test_the_csv_has_the_figures_of_wsod_score_and_runs_no_formula(report):
@@ -117,6 +110,13 @@ def test_the_page_holds_everything_and_no_markup_from_names(report):
     assert sum(tag == "img" for tag, _ in tags) == 4 + 5 * 4  # the figures; four cases of five methods on a dataset
 
 
+def test_the_page_shows_the_worst_images_from_the_worst(report):
+    shown = re.findall(r"<figcaption>(\d) · S ([\d.]+)", (report / "out" / "report.html").read_text("utf-8"))[8:12]
+    scores = {path.stem: score_folders(path, report / "one/GT" / path.name) for path in report.glob("other/ONE/*")}
+    ranked = sorted((f"{score.metrics['s_measure']:.3f}", name) for name, score in scores.items())
+    assert shown == [(name, score) for score, name in ranked[:4]]
+
+
 def test_an_unfinished_run_is_named_wherever_the_table_is_read(report):
     for path in "stderr", "out/report.html", "out/table.md", "out/table.tex":
         assert "stopped is unfinished" in (report / path).read_text("utf-8")
@@ -140,8 +140,7 @@ def test_pseudo_labels_are_averaged_over_seeds_by_round(report):
 def test_pseudo_labels_measured_on_other_masks_are_noted(tmp_path):
     for name in "abc":
         write_run(tmp_path / name, settings={"name": name}, rounds=[0.5], identity={"audit masks": str(name == "b")})
-    table = measured(tmp_path)[0]
-    assert len(label_quality(table)) == 3
+    table = measured(tmp_path)
     assert table.notes == ["The pseudo labels of b were measured on other audit masks than the rest."]
 
 
@@ -153,10 +152,7 @@ def test_the_drawn_curves_are_the_reference_s_averaged_over_seeds(tmp_path, data
             reference.step(read_map(path), read_mask(data / "GT" / path.name))
     expected = reference.get_results()
 
-    table, _, results = measured(tmp_path / "runs")
-    with matplotlib.rc_context(figures.STYLE):
-        styles = figures.line_styles(table.methods)
-        [pr], [f] = (draw(results, styles).axes[0].lines for draw in (figures.pr_curves, figures.f_curves))
+    [pr], [f] = (figure.axes[0].lines for figure in figures.curves(measured(tmp_path / "runs")))
 
     # The reference counts its thresholds downwards.
     assert pr.get_xdata()[::-1] == pytest.approx(expected["pr"]["r"])
@@ -164,16 +160,15 @@ def test_the_drawn_curves_are_the_reference_s_averaged_over_seeds(tmp_path, data
     assert f.get_ydata()[::-1] == pytest.approx(expected["fm"]["curve"])
 
 
-def test_the_pictures_show_the_right_files_and_the_worst_come_first(tmp_path, data):
+def test_the_pictures_show_the_right_files(tmp_path, data):
     good, bad = write_maps(tmp_path / "good", data), write_maps(tmp_path / "bad", data)
     write_png(bad / "3.png", 255 - read_map(bad / "3.png"))
-    table, files, results = measured(good, bad, masks=[data])
+    table = measured(good, bad, masks=[data])
 
-    assert worst_cases(results[table.datasets[0]][table.methods[1]])[0] == "3"
-    assert typical_examples(results)[-1].name == "3"
-    comparison = Tiles(files).compare(named_examples(["data/3.jpg"], files), table.methods, results)
-    assert comparison.columns == ["Photo", "Depth", "Mask", "good", "bad"]
-    [row] = comparison.rows.values()
+    assert typical_examples(table)[-1].name == "3"
+    [axes] = figures.side_by_side(table, named_examples(["data/3.jpg"], table.datasets), Tiles(table.datasets)).axes
+    assert [text.get_text() for text in axes.texts] == ["Photo", "Depth", "Mask", "good", "bad", "data"]
+    row = axes.images[0].get_array()[:-GAP]
     shown = [row[:, left : left + TILE].mean() for left in range(0, row.shape[1], TILE + GAP)]
     sources = [data / "RGB", data / "GT", data / "GT", good, bad]  # stretched, this depth is the mask
     assert shown == pytest.approx([read_image(folder / "3.png").mean() for folder in sources], abs=1.5)
@@ -199,18 +194,18 @@ def test_saved_maps_find_their_masks(tmp_path, monkeypatch, maps, masks, expecte
     for name in "flat", "x=1":
         (shutil.copytree(tmp_path / "M" / "A", tmp_path / name) / "results.json").write_text('{"mae": 0}')
 
-    table, _, results = measured(maps, masks=masks)
+    table = measured(maps, masks=masks)
 
     assert layout(table) == expected
-    assert all(trials[0].metrics["max_f"] > 0.95 for trials in table.methods[0].trials.values())
+    assert all(trial.metrics["max_f"] > 0.95 for trial in table.trials)
 
 
 def test_rows_follow_the_command_and_one_name_gathers_seeds_of_saved_maps(tmp_path, data):
     first, second = (write_maps(tmp_path / parent / "maps", data, shift) for shift, parent in enumerate("ab"))
     run = write_run(tmp_path / "run", [data])
 
-    assert list(layout(measured(first, f"ours={run}", second)[0])) == ["a/maps", "ours", "b/maps"]
-    assert [method.seeds for method in measured(run, run, f"M={first}", f"M={second}")[0].methods] == [1, 2]
+    assert list(measured(first, f"ours={run}", second).methods) == ["a/maps", "ours", "b/maps"]
+    assert measured(run, run, f"M={first}", f"M={second}").seeds == {"small": 1, "M": 2}
 
 
 def test_maps_are_never_scored_on_a_part_of_a_dataset_or_on_a_guess(tmp_path):
@@ -220,7 +215,7 @@ def test_maps_are_never_scored_on_a_part_of_a_dataset_or_on_a_guess(tmp_path):
     (tmp_path / "M" / "B" / "2.png").unlink()
     shutil.copy(tmp_path / "M" / "A" / "0.png", tmp_path / "M" / "A" / "extra.png")
 
-    table = measured(tmp_path / "M", masks=sets)[0]
+    table = measured(tmp_path / "M", masks=sets)
 
     assert layout(table) == {"M": ["A"]}
     told = ["1 of the 5 masks of B (2)", "--masks C=DIR", "has no column", "such as extra"]
@@ -234,12 +229,12 @@ def test_a_moved_dataset_is_named_and_found_again_by_its_content(tmp_path, data)
     moved = data.rename(tmp_path / "moved")
     write_dataset(data, seed=1)
 
-    table, files, _ = measured(run)
-    assert (layout(table), files) == ({"small": ["data"]}, {})
+    table = measured(run)
+    assert (layout(table), table.measured()) == ({"small": ["data"]}, {})
     assert f"moved or changed since the runs were tested (they were in {data})" in table.notes[0]
 
-    table, _, results = measured(run, masks=[moved])
-    assert (layout(table), table.notes, len(results[table.datasets[0]])) == ({"small": ["data"]}, [], 1)
+    table = measured(run, masks=[moved])
+    assert (layout(table), table.notes, len(table.measured())) == ({"small": ["data"]}, [], 1)
 
 
 @pytest.mark.parametrize(("spoil", "told"), [(os.unlink, "no map for 1 of 5"), (None, "no longer give the figures")])
@@ -248,9 +243,9 @@ def test_a_run_whose_maps_are_gone_or_changed_keeps_its_figures_alone(tmp_path, 
     recorded = score_folders(run / "predictions" / "data", data).metrics["mae"]
     spoil(run / "predictions/data/0.png") if spoil else write_maps(run / "predictions" / "data", data, shift=3)
 
-    table, _, results = measured(run)
+    table = measured(run)
 
-    assert (table.column(table.datasets[0], "mae")[0].mean, list(results.values())) == (recorded, [{}])
+    assert (table.trials[0].metrics["mae"], table.measured()) == (recorded, {})
     assert told in table.notes[0]
 
 
@@ -300,7 +295,8 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, data, monkeyp
 
 
 def test_a_photo_that_cannot_be_shown_is_named_and_stops_nothing(tmp_path, data, capsys):
-    run = write_run(tmp_path / "run", [data])
+    maps, masks = write_maps(tmp_path / "maps" / "data", data), shutil.copytree(data / "GT", tmp_path / "GT")
     (data / "depth" / "1.png").write_bytes(b"no picture")
-    assert main(["report", str(run), "--out", str(tmp_path / "out")]) == 0
+    # A bare folder of masks does not make its parent an input.
+    assert main(["report", str(maps), "--masks", str(data), str(masks), "--out", str(tmp_path / "out")]) == 0
     assert "depth/1.png" in capsys.readouterr().err and (tmp_path / "out" / "report.html").exists()

@@ -74,7 +74,7 @@ def boundary_iou(prediction: np.ndarray, mask: np.ndarray) -> float:
     width = max(1, round(_BAND_WIDTH * math.hypot(*mask.shape)))
     square = np.ones((2 * width + 1,) * 2, np.uint8)
     # OpenCV erodes nothing from the frame, so an object that the frame cuts has no outline there.
-    predicted_band, true_band = (shape - cv2.erode(shape, square) for shape in (predicted, truth))
+    predicted_band, true_band = (shape > cv2.erode(shape, square) for shape in (predicted, truth))
     if union := np.count_nonzero(predicted_band | true_band):
         return float(np.count_nonzero(predicted_band & true_band) / union)
     return float(np.array_equal(predicted, truth))  # each is empty or full

@@ -1,19 +1,17 @@
-"""Finished runs, as they are found on disk."""
+"""What a report needs of a finished run, and where runs lie."""
 
 import re
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
+from wsod_lightning import records
+from wsod_lightning.cache import digest
 from wsod_lightning.data.files import entries, walk
-from wsod_lightning.data.source import reading
 from wsod_lightning.errors import WsodError
-from wsod_lightning.records import CIRCUMSTANCES, DATA_PATHS, read_record, settings_without
 
-_RESULTS = {"test", "pseudo_labels", "seed", "config", "extent"}
-# Under each setting that names data, the digest of its content in run.json.
-CONTENT = {
+# The settings that name data, and what run.json calls the digest of each one's content.
+DATA = {
     "data.train": "training files",
     "data.val": "validation files",
     "data.labels": "categories",
@@ -22,51 +20,72 @@ CONTENT = {
 }
 
 
-@dataclass
-class Run:
+class RecordedTest(NamedTuple):
+    name: str
     folder: Path
-    results: dict[str, Any]
-    content: dict[str, Any]  # run.json's digests of the data. Empty if results.json came alone
-    label: str = ""  # a name from the user
+    files_digest: str  # of the inputs, and then of the masks
+    metrics: dict[str, float]
 
-    @classmethod
-    def read(cls, folder: Path, label: str = "") -> "Run":
-        remedy, path = "The run is left out.", folder / "results.json"
-        if not path.exists():
+
+class Run:
+    def __init__(self, folder: Path, label: str = "") -> None:
+        remedy = "The run is left out."
+        if not (folder / "results.json").exists():
             raise WsodError(f"{folder} is unfinished, and is left out. Run its command again to finish it.")
-        results = read_record(path, remedy)
-        if missing := _RESULTS - results.keys():
-            raise WsodError(f"{path} has no {', '.join(sorted(missing))}. {remedy}")
-        record = read_record(folder / "run.json", remedy) if (folder / "run.json").exists() else {}
-        return cls(folder, results, record.get("identity", {}) | {"categories": record.get("categories")}, label)
+        results = records.read_record(folder / "results.json", remedy)
+        record = records.read_record(folder / "run.json", remedy) if (folder / "run.json").exists() else {}
+        try:
+            config, test_digests = results["config"], results["extent"]["test_files"]
+            self.seed: int = results["seed"]
+            self.choices: dict[str, str | None] = results["choices"]  # the option of each config group
+            self.rounds: list[dict[str, float]] = [row for row in results["pseudo_labels"] if "s_measure" in row]
+            self.tests = [
+                RecordedTest(name, Path(results["test_folders"][name]), test_digests[name], metrics)
+                for name, metrics in results["test"].items()
+            ]
+        except KeyError as error:
+            raise WsodError(f"{folder / 'results.json'} has no {error}. {remedy}") from error
 
-    @property
-    def seed(self) -> int:
-        return self.results["seed"]
+        self.folder, self.label = folder, label
+        self.settings = records.settings_without(config, (*records.CIRCUMSTANCES, *records.DATA_PATHS, "seed"))
+        self.object_values: list[int] = sorted(config["data"].get("object_values") or [])
+        self.reads_depth: bool = config["data"]["depth"] and self.settings.get("cmsalgan.streams") != "rgb"
 
-    @cached_property
-    def settings(self) -> dict[str, Any]:
-        """All that the run's model depends on, but for the seed. Data counts by its content."""
-        settings = settings_without(self.results["config"], (*CIRCUMSTANCES, *DATA_PATHS, "seed"))
-        return settings | {key: self.content.get(kind) or self.path_of(key) for key, kind in CONTENT.items()}
+        digests = record.get("identity", {}) | {"categories": record.get("categories")}
+        self.audit_digest: str | None = digests.get("audit masks")
+        paths = {key: config["data"].get(key.removeprefix("data.")) for key in DATA}
+        self.data_paths = {key: "+".join(map(str, at)) if isinstance(at, list) else at for key, at in paths.items()}
+        self.data_digests = {key: digests.get(kind) or self.data_paths[key] for key, kind in DATA.items()}
+        # What a row's seeds share. A setting that is null is as good as one that an earlier release lacked.
+        given = {key: value for key, value in self.settings.items() if value is not None}
+        self.recipe = digest([label, given, self.data_digests])
 
-    @property
-    def reads_depth(self) -> bool:
-        return self.settings["data.depth"] and self.settings.get("cmsalgan.streams") != "rgb"
 
-    def path_of(self, key: str) -> Any:
-        return self.results["config"]["data"].get(key.removeprefix("data."))
+def find_runs(folder: Path, label: str, notes: list[str]) -> list[Run]:
+    """The finished runs at or below `folder`. What is left out is added to `notes`."""
+    folders, runs = run_folders(folder), []
+    for path in folders:
+        try:
+            runs.append(Run(path, label))
+        except WsodError as error:
+            notes.append(str(error))
+    for child in subfolders(folder):
+        if folders == [folder] or any(path.is_relative_to(child) for path in folders):
+            continue
+        if not entries(child):
+            notes.append(f"{child} is empty, and is left out. If it is a run, it stopped before it began to train.")
+        elif any(walk(child)):
+            notes.append(f"{child} holds pictures but no run, and is left out. Give it by itself if they are maps.")
+    return runs
 
 
 def run_folders(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
     """`folder` if it is a run, finished or not, or else the runs at any level below it."""
-    names = {entry.name for entry in entries(folder)}
-    if "run.json" in names:
+    if any(entry.name == "run.json" for entry in entries(folder)):
         return [folder]
-    if "results.json" in names:  # copied without its run, or else another method's file beside its maps
-        with reading(folder / "results.json"):
-            if b'"format_version"' in (folder / "results.json").read_bytes():
-                return [folder]
+    with suppress(OSError):  # a results.json without its run may also be another method's, beside its maps
+        if b'"format_version"' in (folder / "results.json").read_bytes():
+            return [folder]
     if (real := folder.resolve()) in above:
         return []
     return [run for child in subfolders(folder) for run in run_folders(child, (*above, real))]
@@ -74,26 +93,5 @@ def run_folders(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
 
 def subfolders(folder: Path) -> list[Path]:
     """Sorted so that tau-2 comes before tau-10."""
-
-    def order(path: Path) -> list[Any]:
-        return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path.name)]
-
-    return sorted((folder / entry.name for entry in entries(folder) if entry.is_dir()), key=order)
-
-
-def find_runs(folder: Path, notes: list[str], label: str = "") -> list[Run]:
-    """The finished runs at or below `folder`. What is left out is added to `notes`."""
-    folders, runs = run_folders(folder), []
-    for path in folders:
-        try:
-            runs.append(Run.read(path, label))
-        except WsodError as error:
-            notes.append(str(error))
-    for child in subfolders(folder) if folders != [folder] else []:
-        if any(path.is_relative_to(child) for path in folders):
-            continue
-        if not entries(child):
-            notes.append(f"{child} is empty, and is left out. If it is a run, it stopped before it began to train.")
-        elif any(walk(child)):
-            notes.append(f"{child} holds pictures but no run, and is left out. Give it by itself if they are maps.")
-    return runs
+    children = [Path(entry) for entry in entries(folder) if entry.is_dir()]
+    return sorted(children, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(20), path.name))
