@@ -71,7 +71,7 @@ class Style:
             case "binary":
                 return _crop(Image.fromarray((saliency >= SOLID) * np.uint8(255)), box)
             case "overlay":
-                picture = _crop(_overlay(photo, saliency), box)
+                picture = _crop(_over_photo(photo, _TINT, cv2.convertScaleAbs(saliency, alpha=_OPACITY)), box)
             case "cutout":
                 picture = self._cutout(photo, saliency, box)
         kept = {key: value for key, value in [("icc_profile", photo.profile), ("dpi", photo.dpi)] if value}
@@ -88,25 +88,22 @@ class Style:
         raise WsodError("No object was found to crop to. Leave out the crop.")
 
     def _cutout(self, photo: Photo, saliency: np.ndarray, box: Box | None) -> Image.Image:
+        if self.blur:  # the background is still the one that is mixed into the outline
+            return _crop(_over_photo(photo, blurred(photo, saliency), 255 - saliency), box)
         cutout = _crop(Image.fromarray(lift(photo.colour, saliency, photo.alpha)), box)
-        if self.blur:
-            picture = _crop(blurred(photo, saliency), box)
-        elif self.background:
-            picture = canvas(self.background, cutout.size, photo.profile)
-        else:
+        if not self.background:
             return cutout
+        picture = canvas(self.background, cutout.size, photo.profile)
         picture.paste(cutout, mask=cutout)
-        if self.blur and photo.alpha is not None:
-            picture.putalpha(_crop(Image.fromarray(photo.alpha), box))
         return picture
 
 
 SOFT = Style()
 
 
-def _overlay(photo: Photo, saliency: np.ndarray) -> Image.Image:
+def _over_photo(photo: Photo, layer: Image.Image | Colour, opacity: np.ndarray) -> Image.Image:
     picture = Image.fromarray(photo.colour)
-    picture.paste(_TINT, mask=Image.fromarray(cv2.convertScaleAbs(saliency, alpha=_OPACITY)))
+    picture.paste(layer, mask=Image.fromarray(opacity))
     if photo.alpha is not None:
         picture.putalpha(Image.fromarray(photo.alpha))
     return picture
