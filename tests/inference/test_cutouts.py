@@ -61,10 +61,25 @@ def swapped_profile():
 def test_a_soft_red_disc_on_green_fades_from_red_to_white(side, radius, softness):
     photo, alpha = mix(RED, GREEN, disc(side, 0.3, 0.06)), disc(side, radius, softness)
     laid = cut(photo, alpha, background="white")
-    error = abs(laid - mix(RED, 255, alpha)).max(axis=2)
+    error = abs(laid - mix(RED, 255, (255 - laid[..., 2]) / 235)).max(axis=2)
     assert error[alpha < 0.8].max() <= 6
-    np.testing.assert_array_equal(laid[alpha == 1], photo[alpha == 1])
+    np.testing.assert_array_equal(laid[disc(side, 0.24, 1e-6) > 0] - RED, 0)
     assert (laid[alpha == 0] == 255).all()
+
+
+@pytest.mark.parametrize("side", [256, 900])
+@pytest.mark.parametrize("radius", [0.3, 0.32])
+def test_the_disc_fades_even_inside_a_hard_outline(side, radius):
+    truth, hard = disc(side, 0.3, 0.06), disc(side, radius, 0.005)
+    cutout = cut(mix(RED, GREEN, truth), hard)
+    assert abs(cutout[..., :3] - RED)[cutout[..., 3] > 0].max() <= 12
+    assert (cutout[..., 3] / 255 - truth).max() < 0.1 and (cutout[truth == 1, 3] == 255).all()
+
+
+@pytest.mark.parametrize(("front", "back"), [(RED, (255, 255, 255)), (RED, (0, 0, 0)), ((30, 30, 30), GREEN)])
+def test_a_rim_that_light_may_have_coloured_stays_opaque(front, back):
+    photo, hard = mix(front, back, disc(256, 0.3, 0.06)), disc(256, 0.31, 1e-6) > 0
+    np.testing.assert_array_equal(cut(photo, hard)[..., 3], hard * 255)
 
 
 def test_the_outline_takes_the_colours_that_are_near_it():
