@@ -212,7 +212,7 @@ def test_each_photo_is_decoded_once_and_few_are_held(rgb_model, monkeypatch, bud
         save(Path(f"photos/{number}.png"), PHOTO)
     assert predict(rgb_model, "photos", "--style", "cutout") == 0
     assert len(photos) == len(files("out")) == 20
-    assert max(held) <= most + 1  # a thread lets go of its photo a moment after it reports
+    assert max(held) <= most
 
 
 def test_an_rgb_model_refuses_depth(rgb_model, capsys):

@@ -66,7 +66,7 @@ def blurred(photo: Photo, saliency: np.ndarray) -> Image.Image:
     if photo.alpha is not None:
         weights *= resize(photo.alpha[::step, ::step], size) == 255
     small = cv2.GaussianBlur(spread(resize(colour, size), weights), (0, 0), _BLUR_SIGMA * max(size))
-    return Image.fromarray(cv2.resize(cv2.convertScaleAbs(small), (width, height)))
+    return Image.fromarray(cv2.convertScaleAbs(small)).resize((width, height), Image.Resampling.BILINEAR)
 
 
 def _convert(picture: Image.Image, source: bytes | None, target: bytes | None) -> Image.Image:

@@ -56,19 +56,27 @@ def run_jobs(
     predictor: Predictor, jobs: Sequence[Job], style: Style = SOFT, batch_size: int | None = None
 ) -> list[str]:
     """Return a message for each image that gave no picture. A failed write raises."""
-    problems: list[str] = []
-    reads: dict[Job, Future[Shot]] = {}
+    problems: dict[Job, str] = {}
+    shots: dict[Job, Shot] = {}
+    reads: dict[Job, Future[bool]] = {}
     writes: list[Future[None]] = []
     with (
         ThreadPoolExecutor(min(cores(), PHOTO_THREADS)) as pool,
         tqdm(total=len(jobs), desc="Predicting", unit="image", leave=False, disable=None) as progress,
     ):
 
-        def write(job: Job, shot: Shot, logits: np.ndarray) -> None:
+        def read(job: Job) -> bool:
             try:
-                content = encode(predictor.draw(shot, logits, style), job.output)
+                shots[job] = predictor.read(job.image, job.depth)
             except WsodError as error:
-                problems.append(f"{job.image}: {error}")
+                problems[job] = str(error)
+            return job in shots
+
+        def write(job: Job, logits: np.ndarray) -> None:
+            try:  # the photo is let go before the encoder takes its memory
+                content = encode(predictor.draw(shots.pop(job), logits, style), job.output)
+            except WsodError as error:
+                problems[job] = f"{job.image}: {error}"
                 return
             with replacing(job.output) as draft:
                 draft.write_bytes(content)
@@ -76,18 +84,10 @@ def run_jobs(
         def advance(batch: Sequence[Job]) -> None:
             """While the network runs one batch, the next is read and the last is written."""
             nonlocal reads, writes
-            current, reads = reads, {job: pool.submit(predictor.read, job.image, job.depth) for job in batch}
-            shots = {}
-            for job, read in current.items():
-                if isinstance(error := read.exception(), WsodError):
-                    problems.append(str(error))
-                else:
-                    shots[job] = read.result()
-            logits = predictor.logits([shot.network_input for shot in shots.values()]) if shots else ()
-            last, writes = (
-                writes,
-                [pool.submit(write, *each) for each in zip(shots, shots.values(), logits, strict=True)],
-            )
+            current, reads = reads, {job: pool.submit(read, job) for job in batch}
+            ready = [job for job, done in current.items() if done.result()]
+            logits = predictor.logits([shots[job].network_input for job in ready]) if ready else ()
+            last, writes = writes, [pool.submit(write, *each) for each in zip(ready, logits, strict=True)]
             for written in last:
                 written.result()
             progress.update(len(current))
@@ -101,7 +101,7 @@ def run_jobs(
             in_flight = [in_flight[1], pixels]
         advance([])
         advance([])
-    return problems
+    return [problems[job] for job in jobs if job in problems]
 
 
 def _batches(jobs: Sequence[Job], batch_size: int) -> Iterator[tuple[list[Job], int]]:

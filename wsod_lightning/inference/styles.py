@@ -20,6 +20,7 @@ Kind = Literal["soft", "binary", "cutout", "overlay"]
 
 _TINT = (255, 32, 32)
 _OPACITY = 0.5
+_STRIP = 256  # rows at a time, so that a large photo is not copied whole
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ class Style:
             case "binary":
                 return _crop(Image.fromarray((saliency >= SOLID) * np.uint8(255)), box)
             case "overlay":
-                picture = _crop(_over_photo(photo, _TINT, cv2.convertScaleAbs(saliency, alpha=_OPACITY)), box)
+                opacity = cv2.convertScaleAbs(saliency, alpha=-_OPACITY, beta=255)
+                picture = _crop(_photo_on(Image.new("RGB", saliency.shape[::-1], _TINT), photo, opacity), box)
             case "cutout":
                 picture = self._cutout(photo, saliency, box)
         kept = {key: value for key, value in [("icc_profile", photo.profile), ("dpi", photo.dpi)] if value}
@@ -89,7 +91,7 @@ class Style:
 
     def _cutout(self, photo: Photo, saliency: np.ndarray, box: Box | None) -> Image.Image:
         if self.blur:  # the background is still the one that is mixed into the outline
-            return _crop(_over_photo(photo, blurred(photo, saliency), 255 - saliency), box)
+            return _crop(_photo_on(blurred(photo, saliency), photo, saliency), box)
         cutout = _crop(Image.fromarray(lift(photo.colour, saliency, photo.alpha)), box)
         if not self.background:
             return cutout
@@ -101,9 +103,10 @@ class Style:
 SOFT = Style()
 
 
-def _over_photo(photo: Photo, layer: Image.Image | Colour, opacity: np.ndarray) -> Image.Image:
-    picture = Image.fromarray(photo.colour)
-    picture.paste(layer, mask=Image.fromarray(opacity))
+def _photo_on(picture: Image.Image, photo: Photo, opacity: np.ndarray) -> Image.Image:
+    for top in range(0, picture.height, _STRIP):
+        rows = slice(top, top + _STRIP)
+        picture.paste(Image.fromarray(photo.colour[rows]), (0, top), Image.fromarray(opacity[rows]))
     if photo.alpha is not None:
         picture.putalpha(Image.fromarray(photo.alpha))
     return picture
