@@ -1,4 +1,4 @@
-"""`wsod predict` in each style and format, against only decoding the photo and saving it with the same encoder.
+"""`wsod predict` in each style and format, against only decoding the photo and saving it with Pillow, at like settings.
 
 Times are of the CPU, with the model already loaded, and include the network. The photo is enlarged to each size, and
 given a camera's grain. Peak memory is that of the whole command at 60 megapixels.
@@ -18,13 +18,12 @@ from runs import print_table
 
 from wsod_lightning import Predictor
 from wsod_lightning.inference.jobs import Job
-from wsod_lightning.inference.pictures import encode
 from wsod_lightning.inference.predict_files import run_jobs
 from wsod_lightning.inference.styles import Style
 
 SIZES = {"0.1 MP": (400, 300), "12 MP": (4000, 3000)}
 HUGE = 9000, 6750
-SUFFIXES = ".png", ".jpg", ".webp"
+SAVING = {".png": {"compress_level": 1}, ".jpg": {"quality": 95, "subsampling": 0}, ".webp": {"quality": 90, "method": 0}}
 STYLES = {
     "--style soft": Style.of("soft"),
     "--style binary": Style.of("binary"),
@@ -53,16 +52,14 @@ def milliseconds(work: Callable[[], object], repeats: int = 3) -> float:
 
 
 def convert(photo: Path, out: Path) -> None:
-    picture = Image.open(photo)
-    picture.info = {}
-    out.write_bytes(encode(picture, out))
+    Image.open(photo).save(out, **SAVING[out.suffix])
 
 
 def compare_speed(predictor: Predictor, photos: dict[str, Path], work: Path) -> None:
     columns = {
         f"{size}, {suffix[1:]}": Job(photo, None, work / f"out{suffix}")
         for size, photo in photos.items()
-        for suffix in SUFFIXES
+        for suffix in SAVING
     }
     plain = [milliseconds(partial(convert, job.image, job.output)) for job in columns.values()]
     rows = [["decoding and saving", *(f"{spent:.0f}" for spent in plain)]]
@@ -71,7 +68,8 @@ def compare_speed(predictor: Predictor, photos: dict[str, Path], work: Path) -> 
         rows.append(
             [options, *(f"{spent:.0f} ({spent / base:.1f}x)" for spent, base in zip(times, plain, strict=True))]
         )
-    print_table(["ms", *columns], rows)
+    network = milliseconds(partial(predictor.logits, [predictor.prepare(next(iter(photos.values())))[0]]))
+    print_table([f"ms, {network:.0f} of them in the network", *columns], rows)
 
 
 def compare_memory(model: Path, photo: Path, work: Path) -> None:
@@ -79,8 +77,8 @@ def compare_memory(model: Path, photo: Path, work: Path) -> None:
         command = WSOD, "predict", model, photo, "--out", work / f"out{suffix}", "--device", "cpu", *options.split()
         return round(cost(*command).megabytes)
 
-    rows = [[options, *(peak(options, suffix) for suffix in SUFFIXES)] for options in STYLES]
-    print_table(["peak MB at 60 MP", *(suffix[1:] for suffix in SUFFIXES)], rows)
+    rows = [[options, *(peak(options, suffix) for suffix in SAVING)] for options in STYLES]
+    print_table(["peak MB at 60 MP", *(suffix[1:] for suffix in SAVING)], rows)
 
 
 def main() -> None:

@@ -278,3 +278,10 @@ def test_a_bad_option_is_refused(options):
 def test_only_the_crf_needs_its_library(rgb_model, monkeypatch):
     monkeypatch.setitem(sys.modules, "wsod_lightning.pseudo_labels.crf", None)
     assert predict(rgb_model, save(Path("a.png"), PHOTO), "--style", "cutout") == 0
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "webp"])
+def test_an_impossible_dpi_is_dropped(rgb_model, suffix):
+    photo = save(Path("a.tif"), PHOTO, dpi=(4e9, 4e9))
+    assert predict(rgb_model, photo, "--style", "cutout", "--format", suffix) == 0
+    assert Image.open(f"out/a.{suffix}").info.get("dpi", (72, 72)) == (72, 72)

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from PIL import ExifTags, Image
-from PIL.PngImagePlugin import PngInfo
 
 from wsod_lightning.errors import WsodError
+from wsod_lightning.inference.png import save_png
 
 FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 
@@ -31,9 +31,7 @@ def encode(picture: Image.Image, path: Path) -> bytes:
     file = io.BytesIO()
     match kind:
         case "PNG":
-            text = PngInfo()
-            text.add_text("Software", _UNSIGNED)
-            picture.save(file, kind, compress_level=1, pnginfo=text, **picture.info)
+            save_png(picture, file, _UNSIGNED)
         case "JPEG":
             _on_white(picture).save(file, kind, quality=95, subsampling=0, exif=_exif(picture), **picture.info)
         case "WEBP":

@@ -76,7 +76,8 @@ class Style:
                 picture = _crop(_photo_on(Image.new("RGB", saliency.shape[::-1], _TINT), photo, opacity), box)
             case "cutout":
                 picture = self._cutout(photo, saliency, box)
-        kept = {key: value for key, value in [("icc_profile", photo.profile), ("dpi", photo.dpi)] if value}
+        dpi = photo.dpi if photo.dpi and all(1 <= dots < 2**16 for dots in photo.dpi) else None  # or it is junk
+        kept = {key: value for key, value in [("icc_profile", photo.profile), ("dpi", dpi)] if value}
         picture.info, picture.encoderinfo = dict(kept.items()), kept  # most formats save only the latter
         return picture
 
