@@ -23,7 +23,11 @@ from wsod_lightning.inference.styles import Style
 
 SIZES = {"0.1 MP": (400, 300), "12 MP": (4000, 3000)}
 HUGE = 9000, 6750
-SAVING = {".png": {"compress_level": 1}, ".jpg": {"quality": 95, "subsampling": 0}, ".webp": {"quality": 90, "method": 0}}
+SAVING = {
+    ".png": {"compress_level": 1},
+    ".jpg": {"quality": 95, "subsampling": 0},
+    ".webp": {"quality": 90, "method": 0},
+}
 STYLES = {
     "--style soft": Style.of("soft"),
     "--style binary": Style.of("binary"),

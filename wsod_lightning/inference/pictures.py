@@ -29,14 +29,15 @@ def encode(picture: Image.Image, path: Path) -> bytes:
             f"{path} would be {picture.width} x {picture.height}, and that format ends at {limit} a side. Choose PNG."
         )
     file = io.BytesIO()
+    tags = {"exif": _exif(picture), "icc_profile": picture.info.get("icc_profile")}
     match kind:
         case "PNG":
             save_png(picture, file, _UNSIGNED)
         case "JPEG":
-            _on_white(picture).save(file, kind, quality=95, subsampling=0, exif=_exif(picture), **picture.info)
+            _on_white(picture).save(file, kind, quality=95, subsampling=0, dpi=picture.info.get("dpi", (0, 0)), **tags)
         case "WEBP":
             effort = {"lossless": True, "quality": 0} if picture.mode == "L" else {"quality": 90}
-            picture.save(file, kind, method=0, exif=_exif(picture), **effort, **picture.info)
+            picture.save(file, kind, method=0, **effort, **tags)
     _sign(file.getbuffer())
     return file.getvalue()
 
