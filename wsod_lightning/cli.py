@@ -208,8 +208,8 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--allow", action="append", default=[], metavar="CLASS", help="let the model use a class of your own"
         )
-    for command in (existing, export, report):
-        command.add_argument("--overwrite", action="store_true", help="also replace files that wsod did not write")
+    for options in (existing, export, report):
+        options.add_argument("--overwrite", action="store_true", help="also replace files that wsod did not write")
     for command in (score, check, report):
         command.add_argument(
             "--object-values",
