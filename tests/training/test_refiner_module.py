@@ -1,0 +1,78 @@
+import cv2
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+from wsod_lightning.errors import WsodError
+from wsod_lightning.training import refiner_module
+from wsod_lightning.training.muon import orthogonalise
+from wsod_lightning.training.refiner_module import RefinerModule, train_refiner
+
+SETTINGS = {"batch_size": 2, "accelerator": "cpu", "progress_bar": False}
+
+
+@pytest.fixture
+def pairs(tmp_path):
+    random = np.random.default_rng(0)
+    photos, labels = ([tmp_path / f"{kind}{index}.png" for index in range(3)] for kind in ("photo", "label"))
+    for photo, label, radius in zip(photos, labels, (20, 30, 0), strict=True):
+        inside = np.hypot(*np.mgrid[-45:45, -60:60]) < radius
+        colours = np.where(inside[..., None], *random.integers(0, 230, (2, 3))) + random.integers(0, 20, (90, 120, 3))
+        cv2.imwrite(str(photo), colours.astype(np.uint8))
+        cv2.imwrite(str(label), inside * np.uint8(255))
+    return photos, labels
+
+
+def weights(checkpoint):
+    return torch.load(checkpoint)["state_dict"]
+
+
+def test_two_stages_give_a_graph_that_refines(pairs, tmp_path):
+    graph = train_refiner(*pairs, tmp_path / "run", steps=(2, 2), **SETTINGS)
+    first, second = (weights(tmp_path / "run" / f"stage{index}.ckpt") for index in (0, 1))
+    assert all(not torch.equal(first[name], second[name]) for name in first)
+    assert graph == tmp_path / "run" / "refiner.onnx"
+    assert b".py" not in graph.read_bytes()
+    inputs = {"photo": np.zeros((601, 799, 3), np.uint8), "logits": np.float32([[[[-90, 90]]]])}
+    [alpha] = onnxruntime.InferenceSession(graph).run(["alpha"], inputs)
+    assert alpha.shape == (601, 799)
+    assert (alpha[:, :300] == 0).all() and (alpha[:, 500:] == 255).all()
+
+
+def test_a_stopped_run_goes_on_to_the_same_weights_but_not_with_other_settings(pairs, tmp_path, monkeypatch):
+    monkeypatch.setattr(refiner_module, "EPOCH_STEPS", 2)
+    monkeypatch.setattr(refiner_module, "export_refiner", lambda networks, out: None)
+    seen = []
+
+    def count(module, *_):
+        seen.append(module.global_step)
+        if len(seen) == 4:
+            raise MemoryError
+
+    monkeypatch.setattr(RefinerModule, "on_train_batch_start", count)
+    with pytest.raises(MemoryError):
+        train_refiner(*pairs, tmp_path / "stopped", steps=[5], **SETTINGS)
+    for _ in range(2):
+        train_refiner(*pairs, tmp_path / "stopped", steps=[5], **SETTINGS)
+    assert seen == [0, 1, 2, 3, 2, 3, 4]
+    train_refiner(*pairs, tmp_path / "whole", steps=[5], **SETTINGS)
+    torch.testing.assert_close(
+        *(weights(tmp_path / run / "stage0.ckpt") for run in ("stopped", "whole")), rtol=0, atol=0
+    )
+    with pytest.raises(WsodError, match="stage0.ckpt was trained with other"):
+        train_refiner(*pairs, tmp_path / "whole", steps=[5], seed=1, **SETTINGS)
+
+
+def test_labels_without_an_object_are_refused(pairs, tmp_path):
+    photos, labels = pairs
+    with pytest.raises(WsodError, match="empty or full"):
+        train_refiner(photos[2:], labels[2:], tmp_path / "run", **SETTINGS)
+    with pytest.raises(WsodError, match="one label for each photo"):
+        train_refiner(photos, labels[1:], tmp_path / "run", **SETTINGS)
+
+
+@pytest.mark.parametrize("shape", [(16, 144), (48, 32), (32, 1)])
+def test_an_update_has_every_singular_value_near_one(shape):
+    values = torch.linalg.svdvals(orthogonalise(torch.randn(shape, generator=torch.Generator().manual_seed(0))))
+    assert 0.6 < values.min() <= values.max() < 1.3
