@@ -13,7 +13,7 @@ demo: $(READY) ## Train and test on drawn scenes
 	$(BIN)/python -m wsod_lightning +experiment=demo
 
 test: $(READY) ## Run the tests
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist worksteal
 
 lint: $(READY) ## Run ruff on all code, and mypy on the package
 	$(BIN)/ruff check .
@@ -21,8 +21,8 @@ lint: $(READY) ## Run ruff on all code, and mypy on the package
 	$(BIN)/mypy
 
 $(READY): pyproject.toml
-	@test -d .venv || $(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 13))' \
-		|| { echo "This needs Python 3.11 or 3.12. Name one, as in: make setup PYTHON=python3.12"; exit 1; }
+	@test -d .venv || $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo "This needs Python 3.11 or later. Name one, as in: make setup PYTHON=python3.12"; exit 1; }
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@

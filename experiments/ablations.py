@@ -14,7 +14,8 @@ VARIANTS = {
     "the paper's decoder": ["decoder=pyramid"],
     "the paper's loss": ["loss=pixel_position_aware"],
     "no bilateral filter": ["decoder.even_out=false"],
-    "no dropout": ["decoder.dropout=0"],
+    "no refiner": ["refiner=none"],
+    "the CRF on the labels, and no refiner": ["refiner=none", "crf=quick"],
 }
 
 

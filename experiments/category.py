@@ -67,7 +67,7 @@ def main() -> None:
         if kind == "shuffled":
             words = dict(zip(true, random.Random(0).sample(list(true.values()), len(true)), strict=True))
         elif kind == "model-made":  # from the single photo, since a pair does not show which half is meant
-            from wsod_lightning.pseudo_labels.zero_shot import ZeroShotLabeller
+            from wsod_lightning.labelling.zero_shot import ZeroShotLabeller
 
             words = {label.image: label.category for label in ZeroShotLabeller()(samples)}
         table = out / f"{kind}.csv"

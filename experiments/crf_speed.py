@@ -11,7 +11,8 @@ from wsod_lightning.data.images import read_image
 from wsod_lightning.data.masks import read_mask
 from wsod_lightning.data.preprocess import resize
 from wsod_lightning.pseudo_labels.crf import DenseCrf
-from wsod_lightning.pseudo_labels.refiner_pool import refine_all, refiner_workers
+from wsod_lightning.pseudo_labels.refiner_pool import refine_all
+from wsod_lightning.threads import cores
 
 SIZE = 352, 352
 
@@ -29,10 +30,10 @@ def main() -> None:
     start = time.perf_counter()
     serial = [crf(*pair) for pair in pairs]
     middle = time.perf_counter()
-    pooled = list(refine_all(crf, pairs, refiner_workers()))
+    pooled = list(refine_all(crf, pairs, cores()))
     loop, pool = middle - start, time.perf_counter() - middle
     np.testing.assert_array_equal(serial, pooled)
-    print(f"{len(pairs)} images: the loop {loop:.1f} s, {refiner_workers()} workers {pool:.1f} s, {loop / pool:.2f}x")
+    print(f"{len(pairs)} images: the loop {loop:.1f} s, {cores()} workers {pool:.1f} s, {loop / pool:.2f}x")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def main() -> None:
         masks, rows = find_masks(dataset), {name: [] for name in methods}
         for sample in find_samples(dataset, depth=False):
             photo, mask = read_image(sample.image), read_mask(masks[sample.name])
-            logits = predictor.logits([predictor.prepare(sample.image)[0]])[0]
+            logits = predictor.logits([predictor.read(sample.image).network_input])[0]
             for name, method in methods.items():
                 start = time.thread_time()
                 alpha = method(photo, logits)

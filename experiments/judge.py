@@ -8,16 +8,16 @@ import torch
 import torch.nn.functional as F
 from runs import configure, print_table
 
-from wsod_lightning.cache import cache_folder
+from wsod_lightning.caching import cache_folder
+from wsod_lightning.caching.image_set import TrainingSet, unit_range
 from wsod_lightning.data.folders import find_masks, find_samples
-from wsod_lightning.data.image_set import TrainingSet, unit_range
 from wsod_lightning.data.masks import read_mask
 from wsod_lightning.data.preprocess import resize
 from wsod_lightning.data.tables import read_labels
-from wsod_lightning.pseudo_labels.evidence import Evidence, Witnesses
+from wsod_lightning.pseudo_labels.evidence import Evidence, Snapshot
 from wsod_lightning.pseudo_labels.handcrafted import handcrafted_saliency
 from wsod_lightning.pseudo_labels.judges import MaskedImageJudge
-from wsod_lightning.training.building import build
+from wsod_lightning.runs.components import build
 
 
 def spoilt(truth: torch.Tensor, other: torch.Tensor) -> dict[str, torch.Tensor]:
@@ -47,7 +47,8 @@ def main() -> None:
     csel = build(cfg.csel, categories=images.category_names, context_tokens=4).eval()
     # Zero-shot, as before the first epoch, and with a real sentence in place of the random context.
     csel.prompts.context.copy_(csel.clip.token_embedding(open_clip.tokenize("a photo of a")[0, 1:5]))
-    witnesses = Witnesses(images, None, csel, torch.device("cpu"))
+    found = build(cfg.discovery)(images, torch.device("cpu"))
+    snapshot = Snapshot(images, None, None, csel, lambda: found, torch.device("cpu"))
     judges = {"Eq. 20 as printed": MaskedImageJudge(), "word map": build(cfg.judge)}
     truths = [resize(read_mask(masks[sample.name]), (images.size, images.size)) for sample in samples]
 
@@ -56,9 +57,9 @@ def main() -> None:
 
     wins: dict[str, list[list[bool]]] = {}
     for index, pixels in enumerate(truths):
-        evidence, truth = Evidence(witnesses, [index]), as_mask(pixels)
+        evidence, truth = Evidence(snapshot, [index]), as_mask(pixels)
         worse = spoilt(truth, as_mask(truths[(index + len(truths) // 2) % len(truths)]))
-        worse["the handcrafted map"] = as_mask(handcrafted_saliency(images.inputs[index]))
+        worse["the handcrafted map"] = as_mask(handcrafted_saliency(*images.pixels(index)))
         best = [judge(evidence, truth) for judge in judges.values()]
         for kind, mask in worse.items():
             outcome = [bool(score > judge(evidence, mask)) for score, judge in zip(best, judges.values(), strict=True)]

@@ -5,7 +5,6 @@ The recipes take turns, with tiny networks, and each run begins with an empty ca
 
 import argparse
 import json
-import os
 import random
 import signal
 import tempfile
@@ -30,7 +29,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=20)
     args = parser.parse_args()
-    os.environ["WANDB_ERROR_REPORTING"] = "false"
     rng, seconds, rows = random.Random(0), {}, []
 
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):

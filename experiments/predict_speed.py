@@ -1,7 +1,7 @@
 """`wsod predict` with an int8 export against the paper's SOD network in eager PyTorch: whole commands, on the CPU.
 
 The dataset's photos are repeated up to --images. Peak memory is then compared at that many and at ten times as many,
-with a tiny network in ONNX Runtime: it takes a fraction of the time, and leaves any growth nothing to hide behind.
+with a tiny network in ONNX Runtime, which is quick, and so small that any growth shows.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from wsod_lightning.data.folders import find_masks, find_samples
 from wsod_lightning.evaluation.scoring import score_folders
 from wsod_lightning.inference.export import export
 from wsod_lightning.inference.model_file import save_model
-from wsod_lightning.training.assembly import build_module
+from wsod_lightning.runs.assembly import build_network
 
 PAPER = "+experiment=rgb", "backbone.name=null"
 TINY = "+experiment=rgb_small", "backbone.name=test_resnet", "backbone.pretrained=false", "data.size=64"
@@ -23,7 +23,7 @@ TINY = "+experiment=rgb_small", "backbone.name=test_resnet", "backbone.pretraine
 
 def untrained(path: Path, *overrides: str) -> Path:
     """Random weights take as long as trained ones."""
-    save_model(build_module(configure(*overrides), [], with_csel=False).sod, path)
+    save_model(build_network(configure(*overrides)), path)
     return path
 
 

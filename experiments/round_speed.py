@@ -9,7 +9,6 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import starmap
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -22,9 +21,9 @@ if __name__ == "__main__":  # each CRF worker imports this script again, and in 
     from torch.nn.attention import SDPBackend, sdpa_kernel
 
     from wsod_lightning import Predictor
-    from wsod_lightning.allocator import keep_freed_memory
-    from wsod_lightning.training.hardware import FastKernels
-    from wsod_lightning.training.tracking import Tracker
+    from wsod_lightning.processes import keep_freed_memory
+    from wsod_lightning.runs.tracking import Tracker
+    from wsod_lightning.training.module import SaliencyModule
 
 PAPER_IMAGES, PAPER_EPOCHS = 2185, 100
 PLAIN = "trainer.precision=32-true", "network.compile=false", "data.workers=0", "+trainer.benchmark=false"
@@ -47,10 +46,14 @@ def plain_form() -> Iterator[None]:
 
     replacements = {
         "wsod_lightning.networks.prompts.encode_endings": padded_prompts,
-        "wsod_lightning.pseudo_labels.callback.refine_all": lambda refiner, pairs, _: starmap(refiner, pairs),
-        "torch.optim.Adam": PlainAdam,
+        "wsod_lightning.runs.assembly.refine_all": lambda refiner, pairs, **_: (refiner(*pair) for pair in pairs),
+        "wsod_lightning.training.module.Adam": PlainAdam,
     }
-    with ExitStack() as stack, sdpa_kernel(SDPBackend.MATH), patch.object(FastKernels, "setup", lambda *_, **__: None):
+    with (
+        ExitStack() as stack,
+        sdpa_kernel(SDPBackend.MATH),
+        patch.object(SaliencyModule, "setup", lambda *_, **__: None),
+    ):
         for target, replacement in replacements.items():
             stack.enter_context(patch(target, replacement))
         yield

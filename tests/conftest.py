@@ -1,13 +1,9 @@
-import os
-
 import pytest
 
 from tests.tiny import draw_sets, save_models
+from wsod_lightning.caching.image_set import TrainingSet
 from wsod_lightning.data.folders import find_samples
-from wsod_lightning.data.image_set import TrainingSet
 from wsod_lightning.data.tables import read_labels
-
-os.environ["WANDB_ERROR_REPORTING"] = "false"
 
 
 @pytest.fixture(autouse=True)

@@ -15,8 +15,8 @@ from safetensors.torch import load_file
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
-        *("wsod_lightning.training.fit", "timm", "open_clip"),
-        *("transformers.models.dinov2.modeling_dinov2", "transformers.models.segformer.modeling_segformer"),
+        *("wsod_lightning.runs.fit", "timm", "open_clip"),
+        "transformers.models.segformer.modeling_segformer",
     ]
 )
 
@@ -28,6 +28,7 @@ def _run(arguments, folder, environment, log, fault):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     os.chdir(folder)
     os.environ.update(environment)
+    os.environ.pop("WSOD_PARENT", None)
     output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     for stream in 1, 2:
         os.dup2(output, stream)

@@ -101,7 +101,7 @@ def test_a_closed_pipe_gives_no_traceback(score, unbuffered, extra):
 def test_label_says_that_a_model_made_the_table(tmp_path, monkeypatch, capsys):
     calls = []
     monkeypatch.setattr(
-        "wsod_lightning.pseudo_labels.zero_shot.label_folder", lambda *arguments: calls.append(arguments) or ["a", "b"]
+        "wsod_lightning.labelling.zero_shot.label_folder", lambda *arguments: calls.append(arguments) or ["a", "b"]
     )
     paths = tmp_path / "photos", tmp_path / "labels.csv", tmp_path / "words.txt"
     assert main(["label", str(paths[0]), "--out", str(paths[1]), "--vocabulary", str(paths[2])]) == 0

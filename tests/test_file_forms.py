@@ -11,11 +11,11 @@ from PIL import ExifTags, Image
 
 from tests.inference.toys import THRESHOLD, Threshold, overlap, scene
 from wsod_lightning import Predictor
+from wsod_lightning.caching.image_set import ImageSet
 from wsod_lightning.cli import main
-from wsod_lightning.data.image_set import ImageSet
+from wsod_lightning.data.folders import find_samples
 from wsod_lightning.evaluation.scoring import score_folders
 from wsod_lightning.inference.model_file import save_model
-from wsod_lightning.training.sources import Folders, Sources
 
 _, MASK = scene()
 WHITE = MASK * np.uint8(255)
@@ -111,13 +111,13 @@ def results(folder, photo, depth=None):
         Path(folder, "RGB", clutter).write_text("junk")
     model = "rgbd" if depth else "rgb"
     assert main(["check", folder]) == predict(model, folder) == 0
-    sources = Sources.find(Folders([Path(folder)], []), bool(depth), None, need_table=False)
+    samples = find_samples(folder, depth=bool(depth))
     (written,) = Path(f"{folder}-maps").rglob("*.png")
-    assert written == Path(f"{folder}-maps", f"{sources.training[0].name}.png")
+    assert written == Path(f"{folder}-maps", f"{samples[0].name}.png")
     returned = Predictor.load(f"{model}.safetensors", allow=[THRESHOLD])(photo, depth)
     assert overlap(returned, MASK) > 0.9
     return (
-        ImageSet(sources.training, 64, Path("cache"))[0]["inputs"].numpy(),
+        ImageSet(samples, 64, Path("cache")).resized[0],
         np.array(Image.open(written)),
         255 * returned,
     )

@@ -4,10 +4,13 @@ import json
 
 import open_clip
 import torch
+from hydra import compose, initialize_config_dir
 from safetensors.torch import save_file
 from transformers import Dinov2Config, Dinov2Model, SegformerConfig, SegformerModel
 
 from wsod_lightning.data.demo import draw_scenes
+from wsod_lightning.runs.configs import CONFIG_DIR
+from wsod_lightning.runs.settings import read_settings
 
 TEXT_TOWER = {"width": 16, "heads": 2, "layers": 2}
 
@@ -37,17 +40,29 @@ def draw_sets(folder):
     return folder
 
 
+def settings_of(*overrides):
+    with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
+        return read_settings(compose("config", list(overrides)))
+
+
+def backbone_settings(tiny, option):
+    return {
+        "dinov2": [f"backbone.name={tiny / 'dino'}", "backbone.layers=[1,2]"],
+        "segformer": [f"backbone.name={tiny / 'segformer'}"],
+        "timm": ["backbone.name=test_resnet", "backbone.pretrained=false"],
+    }.get(option, [])
+
+
 def arguments(tiny, scenes, experiment, *overrides):
     """`tiny` and `scenes` are the folders of the two above. Later overrides replace earlier ones."""
 
     def weakly_supervised():
-        dino = [f"backbone.name={tiny / 'dino'}", "backbone.layers=[1,2]"]
-        if experiment.endswith("small"):
-            parts = ["backbone.name=test_resnet", "backbone.pretrained=false"]
-        elif experiment in ("rgb", "rgbd"):
-            parts = [f"backbone.name={tiny / 'segformer'}"]
-        else:
-            parts = [*dino, f"labeller.clip_name='local-dir:{tiny / 'clip-vit'}'"]
+        chosen = dict(word.split("=", 1) for word in overrides)
+        fast = experiment == "demo" or experiment.endswith("fast")
+        usual = "dinov2" if fast else "timm" if experiment.endswith("small") else "segformer"
+        dino, parts = backbone_settings(tiny, "dinov2"), backbone_settings(tiny, chosen.get("backbone", usual))
+        if chosen.get("labeller", "zero_shot" if fast else "none") == "zero_shot":
+            parts.append(f"labeller.clip_name='local-dir:{tiny / 'clip-vit'}'")
         return [
             *(f"data.train={scenes / 'train'}", *parts),
             *(f"discovery.{setting}" for setting in dino),

@@ -1,9 +1,15 @@
 """Salient object masks for RGB and RGB-D images, learned from one category word per image."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wsod_lightning.inference.predictor import Predictor
+
+# Nothing leaves the machine unasked. Each library reads its switch when it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
 
 __all__ = ["Predictor"]
 

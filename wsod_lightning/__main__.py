@@ -4,39 +4,34 @@ import errno
 import os
 import signal
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
-from omegaconf import DictConfig, open_dict
+from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from wsod_lightning.allocator import keep_freed_memory
-from wsod_lightning.configs import CONFIG_DIR
 from wsod_lightning.errors import WsodError
-from wsod_lightning.sweeps import process
-from wsod_lightning.sweeps.plan import Sweep, plan_sweep
-from wsod_lightning.sweeps.summary import summarise
-from wsod_lightning.training.ranks import end_with_launcher, is_first_process
-from wsod_lightning.training.run import run
+from wsod_lightning.processes import PARENT, end_with, keep_freed_memory
+from wsod_lightning.runs.configs import CONFIG_DIR
+from wsod_lightning.runs.refiner_run import run_refiner
+from wsod_lightning.runs.run import run
+from wsod_lightning.runs.settings import RefinerSettings, Settings, read_settings
+from wsod_lightning.runs.sweep import plan_sweep
+from wsod_lightning.runs.sweep_jobs import answering_to_sweep, run_sweep
 
 
-@contextmanager
-def _user_errors() -> Iterator[None]:
-    try:
-        yield
-    except (WsodError, HydraException, OmegaConfBaseException) as error:
-        sys.exit(f"error: {error}")
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        sys.exit(f"error: {error}. Free some space on the disks of run_dir and cache_dir. The same command goes on.")
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
+def main() -> None:
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then passes errors on, and the user's can be told from ours
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Lightning alone would exit with 0
+    with answering_to_sweep(), _user_errors():
+        if sweep := plan_sweep(sys.argv[1:]):
+            run_sweep(sweep, _through_hydra)
+        else:
+            _through_hydra(_run_one, sys.argv[1:])
 
 
 def _through_hydra(task: Callable[[DictConfig], None], arguments: Sequence[str]) -> None:
@@ -46,51 +41,37 @@ def _through_hydra(task: Callable[[DictConfig], None], arguments: Sequence[str])
 
 def _run_one(cfg: DictConfig) -> None:
     keep_freed_memory()
-    end_with_launcher()
-    with open_dict(cfg):
-        cfg.pop("sweep", None)  # a run is the same run, whichever sweep asks for it
-    chosen = HydraConfig.get().runtime.choices
-    choices = {group: option for group, option in chosen.items() if not group.startswith(("hydra/", "sweep"))}
+    if (parent := int(os.environ.get(PARENT, os.getpid()))) != os.getpid():
+        end_with(parent)
+    os.environ[PARENT] = str(os.getpid())  # for the processes that Lightning starts
+    composed = HydraConfig.get()
+    choices = {group: option for group, option in composed.runtime.choices.items() if group.isidentifier()}
+    choices = {group: option for group, option in choices.items() if group not in ("method", "sweep")}
+    typed = [override.key_or_group for override in OverridesParser.create().parse_overrides(composed.overrides.task)]
     with _user_errors():  # here, before Hydra adds a line of its own
-        run(cfg, choices)
+        settings = read_settings(cfg)
+        if isinstance(settings, RefinerSettings):
+            run_refiner(settings)
+        elif isinstance(settings, Settings):
+            run(settings, choices, typed)
 
 
-def _run_sweep(sweep: Sweep) -> None:
-    """Hydra's launcher may call `launch` on another machine, so the outcomes come back through the sweep's folder."""
+@contextmanager
+def _user_errors() -> Iterator[None]:
     try:
-        sweep.folder.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix=".outcomes-", dir=sweep.folder.resolve())
+        yield
+    except WsodError as error:
+        sys.exit(f"error: {error}")
+    except (HydraException, OmegaConfBaseException) as error:
+        sys.exit(f"error: {error}\n{error.__cause__ or ''}\nEach method has its own settings, which `--cfg job` lists.")
+    except BrokenPipeError:  # the reader has left, as `head` does
+        os._exit(141)
     except OSError as error:
-        raise WsodError(f"Cannot write in {sweep.folder}: {error.strerror}. Choose another run_dir.") from error
-    outcomes = [Path(scratch.name, f"{number}.txt") for number in range(len(sweep.jobs))]
-
-    def launch(_: DictConfig) -> None:
-        number = HydraConfig.get().job.num
-        process.run_job(sweep.jobs[number].arguments, outcomes[number])
-
-    with scratch:
-        try:
-            _through_hydra(launch, sweep.arguments)
-        except KeyboardInterrupt:
-            print("\nThe sweep is stopped. The same command goes on from here.", file=sys.stderr)
-            sys.exit(128 + signal.SIGINT)
-        except RuntimeError as error:  # submitit gives up waiting when the scheduler has lost or refused a job
-            print(f"The launcher failed: {error}", file=sys.stderr)
-        failures = [process.read_failure(outcome) for outcome in outcomes]
-    if is_first_process():
-        summarise(sweep, failures)
-    if failed := sum(failure is not None for failure in failures):
-        raise WsodError(f"{failed} of {len(failures)} jobs failed. The same command tries those again.")
-
-
-def main() -> None:
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then passes errors on, and the user's can be told from ours
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Lightning alone would exit with 0
-    with process.answering_to_sweep(), _user_errors():
-        if sweep := plan_sweep(sys.argv[1:]):
-            _run_sweep(sweep)
-        else:
-            _through_hydra(_run_one, sys.argv[1:])
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        sys.exit(f"error: {error}. Free some space on the disks of run_dir and cache_dir. The same command goes on.")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
 
 
 if __name__ == "__main__":

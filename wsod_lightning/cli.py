@@ -54,22 +54,18 @@ def _predict(args: argparse.Namespace) -> None:
     from wsod_lightning.inference.predict_files import predict_files
     from wsod_lightning.inference.predictor import Predictor
     from wsod_lightning.inference.styles import Style
+    from wsod_lightning.pseudo_labels.crf import DenseCrf
 
-    refine = None
-    if args.crf:
-        from wsod_lightning.pseudo_labels.crf import DenseCrf
-
-        refine = DenseCrf()
     style = Style.of(
         args.style,
         background=args.background,
         crop=args.crop,
         largest=args.largest,
         keep_specks=args.keep_specks,
-        refine=refine,
+        crf=DenseCrf() if args.crf else None,
     )
     outcome = predict_files(
-        Predictor.load(args.model, args.device, args.allow),
+        Predictor.load(args.model, args.device, args.allow, refine=False if args.crf else args.refine),
         args.images,
         args.out,
         depth=args.depth,
@@ -103,7 +99,7 @@ def _score(args: argparse.Namespace) -> None:
 
 
 def _check(args: argparse.Namespace) -> None:
-    from wsod_lightning.data.check import check_datasets
+    from wsod_lightning.runs.check import check_datasets
 
     findings = check_datasets(args.datasets, args.labels, args.object_values)
     # A file name need not be text that the terminal can encode.
@@ -123,14 +119,19 @@ def _report(args: argparse.Namespace) -> None:
 
 
 def _export(args: argparse.Namespace) -> None:
-    from wsod_lightning.inference.export import export
+    from wsod_lightning.inference.export import export, export_trained_parts
 
-    difference = export(args.model, args.out, int8=args.int8, allow=args.allow, overwrite=args.overwrite)
+    options = {"refine": args.refine, "allow": args.allow, "overwrite": args.overwrite}
+    if args.without:
+        export_trained_parts(args.model, args.out, args.without, **options)
+        print(f"Wrote {args.out}. It needs {args.without} when it is opened.")
+        return
+    difference = export(args.model, args.out, int8=args.int8, **options)
     print(f"Wrote {args.out}. On the check's images its maps differ from PyTorch's by {difference:.2g} on average.")
 
 
 def _label(args: argparse.Namespace) -> None:
-    from wsod_lightning.pseudo_labels.zero_shot import label_folder
+    from wsod_lightning.labelling.zero_shot import label_folder
 
     labels = label_folder(args.images, args.out, args.vocabulary)
     print(f"Wrote {len(labels)} labels to {args.out}. They are model-labelled, by CLIP: check the least confident.")
@@ -162,7 +163,8 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--format", choices=["png", "jpg", "webp"], help="of the files written (default: png)")
     existing = predict.add_mutually_exclusive_group()
     existing.add_argument("--skip-existing", action="store_true", help="leave the outputs that are already there")
-    predict.add_argument("--crf", action="store_true", help="snap the map to the photo's edges with a dense CRF")
+    edges = predict.add_mutually_exclusive_group()
+    edges.add_argument("--crf", action="store_true", help="draw the edges with a dense CRF, in place of the refiner")
     predict.add_argument("--device", default="auto", help="cpu, cuda, cuda:1, mps (default: a GPU if there is one)")
     predict.add_argument(
         "--batch-size", type=_positive, metavar="N", help="images at a time (default: 8; CUDA, 64; ONNX, 4 a core)"
@@ -185,7 +187,7 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets report.html, tables and figures")
     for option, metavar, purpose in [
         ("--masks", "DIR", "datasets to score maps on, as PATH or NAME=PATH, besides the runs' own test sets"),
-        ("--metrics", "METRIC", "the table's columns (default: s_measure max_f max_e mae)"),
+        ("--metrics", "METRIC", "the table's columns (default: s_measure max_f max_e mae boundary_iou)"),
         ("--show", "IMAGE", "the images of the side-by-side figure (default: some from easy to hard)"),
     ]:
         report.add_argument(option, nargs="+", action="extend", default=[], metavar=metavar, help=purpose)
@@ -193,8 +195,10 @@ def _parser() -> argparse.ArgumentParser:
     export = commands.add_parser("export", help="convert a model to ONNX")
     export.set_defaults(run=_export)
     export.add_argument("model", type=Path, metavar="MODEL", help="a .safetensors file")
-    export.add_argument("--out", type=Path, required=True, metavar="FILE.onnx")
-    export.add_argument("--int8", action="store_true", help="quantise the linear layers, for a transformer on a CPU")
+    export.add_argument("--out", type=Path, required=True, metavar="FILE")
+    form = export.add_mutually_exclusive_group()
+    form.add_argument("--int8", action="store_true", help="quantise the linear layers, for a transformer on a CPU")
+    form.add_argument("--without", metavar="NAME", help="write a small .safetensors file, less this pretrained DINOv2")
 
     label = commands.add_parser("label", help="name each image's main object with CLIP")
     label.set_defaults(run=_label)
@@ -204,6 +208,12 @@ def _parser() -> argparse.ArgumentParser:
         "--vocabulary", type=Path, metavar="FILE", help="one category a line (default: everyday objects)"
     )
 
+    for group in (edges, export):
+        group.add_argument(
+            "--refine",
+            action=argparse.BooleanOptionalAction,
+            help="draw the edges at full size with the learned refiner (default: if the model was trained with it)",
+        )
     for command in (predict, export):
         command.add_argument(
             "--allow", action="append", default=[], metavar="CLASS", help="let the model use a class of your own"

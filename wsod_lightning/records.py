@@ -6,15 +6,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from wsod_lightning.cache import digest, file_digest
+from wsod_lightning.digests import digest, file_digest
 from wsod_lightning.errors import WsodError
 from wsod_lightning.outputs import replacing
 
-RECORD_VERSION = 1  # of run.json and results.json
+RECORD_VERSION = 2  # of run.json and results.json
 DIGEST_LENGTH = 12
 
 # These settings change where or how fast a run works, not what it learns.
-CIRCUMSTANCES = (
+MACHINE_SETTINGS = (
     *("run_dir", "cache_dir", "wandb.*", "data.workers", "pseudo_labels.workers"),
     *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy", "trainer.enable_*"),
     *("labeller.device", "labeller.cache_dir", "network.compile"),
@@ -41,8 +41,10 @@ def read_record(path: Path, remedy: str = "Choose another run_dir.") -> dict[str
         raise WsodError(f"Cannot read {path}: {error.strerror}. {remedy}") from error
     except (ValueError, AttributeError) as error:
         raise WsodError(f"{path} is damaged. {remedy}") from error
-    if version != RECORD_VERSION:
+    if version not in (1, RECORD_VERSION):
         raise WsodError(f"{path} has the unknown format version {version}, and may need a newer release. {remedy}")
+    if version == 1 and "extent" in record:
+        record["test_files"] = record.pop("extent")["test_files"]
     return record
 
 

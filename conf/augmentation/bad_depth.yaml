@@ -1,5 +1,5 @@
 # No geometry: on cached features, neither flips nor crops help.
-_target_: wsod_lightning.data.augmentation.Augmentation
+_target_: wsod_lightning.training.augmentation.Augmentation
 flip_chance: 0
 crop: 0
 rotation_chance: 0

@@ -1,7 +1,9 @@
 # @package _global_
 # The supervised baseline in its paper's setting, on its paper's data.
+defaults:
+  - override /method: cmsalgan
+
 name: cmsalgan
-method: cmsalgan
 data:
   size: 224
   batch_size: 4

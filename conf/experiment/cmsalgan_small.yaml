@@ -1,7 +1,9 @@
 # @package _global_
 # cmSalGAN, sized for a CPU.
+defaults:
+  - override /method: cmsalgan
+
 name: cmsalgan_small
-method: cmsalgan
 data:
   size: 72
   batch_size: 4

@@ -8,7 +8,8 @@ defaults:
   - override /initial_labels: self_supervised
   - override /update: judged
   - override /judge: word_map
-  - override /crf: quick
+  - override /crf: "off"
+  - override /refiner: learned
   - override /labeller: zero_shot
 
 name: rgbd_fast

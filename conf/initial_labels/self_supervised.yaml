@@ -1,2 +1,2 @@
 _target_: wsod_lightning.pseudo_labels.initial.SelfSupervised
-discovery: ${discovery}
+use_provided: true  # the dataset's own initial labels, where it has them

@@ -1,2 +1,1 @@
 _target_: wsod_lightning.pseudo_labels.judges.WordMapJudge
-discovery: ${discovery}

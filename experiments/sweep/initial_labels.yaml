@@ -8,3 +8,4 @@ hydra:
   sweeper:
     params:
       initial_labels: handcrafted,self_supervised
+      initial_labels.use_provided: "false"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from wsod_lightning.data.demo import CATEGORIES, draw_scenes
-from wsod_lightning.data.demo_shapes import Canvas, Part, box, ellipse
+from wsod_lightning.data.demo_shapes import Canvas, Shape, box, ellipse
 from wsod_lightning.data.depth import read_depth
 from wsod_lightning.data.folders import find_masks, find_samples
 from wsod_lightning.data.images import read_image
@@ -63,9 +63,9 @@ def test_the_seed_decides_the_scenes_and_masks_can_be_kept_apart(tmp_path):
 
 def test_painting_changes_colour_and_depth_only_where_it_says():
     canvas = Canvas(np.zeros((60, 80, 3), np.float32), np.full((60, 80), 5, np.float32), light=-1)
-    outside = [Part(box(-30, 10, -20, 20), (0, 1, 0)), Part(box(10, 90, 20, 99), (0, 1, 0))]
+    outside = [Shape(box(-30, 10, -20, 20), (0, 1, 0)), Shape(box(10, 90, 20, 99), (0, 1, 0))]
 
-    covered = canvas.paint([Part(ellipse(40, 30, 20, 20), (1, 0, 0)), *outside], metres=2)
+    covered = canvas.paint([Shape(ellipse(40, 30, 20, 20), (1, 0, 0)), *outside], metres=2)
 
     assert covered.sum() == pytest.approx(np.pi * 20**2, rel=0.1)
     np.testing.assert_array_equal(canvas.colour.any(axis=2), covered > 0)

@@ -25,7 +25,7 @@ RED, GREEN = np.array([220, 20, 20]), np.array([0, 200, 0])
 class Fixed:
     """A runtime that answers every photo with the same map, in [0, 1]."""
 
-    size, uses_depth, batch_size = 64, False, 8
+    size, uses_depth, batch_size, refiner = 64, False, 8, None
 
     def __init__(self, saliency):
         odds = np.clip(saliency, 1e-6, 1 - 1e-6)
@@ -137,7 +137,7 @@ def test_a_ring_keeps_its_hole_and_its_colour_in_every_style(rgb_model, colour, 
 def test_the_network_sees_a_logo_against_something_unlike_it(greys, backdrop):
     logo = np.zeros((64, 64, 4), np.uint8)
     logo[16:48, :, :3], logo[16:48, :, 3] = np.resize(greys, 64)[:, None], 255
-    seen, _ = Predictor(Fixed(MASK)).prepare(logo)
+    seen = Predictor(Fixed(MASK)).read(logo).network_input
     assert (seen[:, :16] == backdrop).all()
     np.testing.assert_array_equal(seen[0, 16:48], logo[16:48, :, 0])
 
@@ -275,8 +275,10 @@ def test_a_bad_option_is_refused(options):
         cut(PHOTO, MASK, **options)
 
 
-def test_only_the_crf_needs_its_library(rgb_model, monkeypatch):
-    monkeypatch.setitem(sys.modules, "wsod_lightning.pseudo_labels.crf", None)
+def test_only_the_crf_needs_its_library(rgb_model, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "pydensecrf", None)
+    assert predict(rgb_model, save(Path("a.png"), PHOTO), "--crf") == 1
+    assert "--refine in place of --crf" in capsys.readouterr().err and not Path("out").exists()
     assert predict(rgb_model, save(Path("a.png"), PHOTO), "--style", "cutout") == 0
 
 

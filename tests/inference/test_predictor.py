@@ -33,8 +33,6 @@ def test_every_form_of_a_photo_gives_the_same_map(tmp_path, rgb_model):
     path = save(tmp_path / "a.png", photo)
     for source in (Image.fromarray(photo), path, str(path), path.read_bytes(), io.BytesIO(path.read_bytes())):
         np.testing.assert_array_equal(predictor(source), saliency)
-    prepared, size = predictor.prepare(path)
-    np.testing.assert_array_equal(saliency_map(predictor.logits([prepared])[0], size), saliency)
 
 
 def test_streams_that_cannot_go_back_are_read(tmp_path, rgbd_model):

@@ -5,7 +5,8 @@ import torch
 from PIL import Image
 from torch import nn
 
-from wsod_lightning.networks.backbones import DinoBackbone, SegformerBackbone, TimmBackbone
+from wsod_lightning.networks.backbones import SegformerBackbone, TimmBackbone
+from wsod_lightning.networks.dino import DinoBackbone
 from wsod_lightning.networks.layers import describe
 from wsod_lightning.networks.pyramid import PyramidDecoder
 from wsod_lightning.networks.sod import SodNetwork

@@ -2,16 +2,16 @@ import open_clip
 import pytest
 import torch
 import torch.nn.functional as F
-from hydra import compose, initialize_config_dir
 
-from wsod_lightning.__main__ import CONFIG_DIR
+from tests.tiny import settings_of
 from wsod_lightning.errors import WsodError
 from wsod_lightning.networks.clip import load_clip, text_features
 from wsod_lightning.networks.csel import Csel, attention_pool
 from wsod_lightning.networks.layers import input_fusion
 from wsod_lightning.networks.losses import csel_losses
 from wsod_lightning.networks.prompts import ContextDecoder, LearnedPrompts
-from wsod_lightning.training.assembly import build_module
+from wsod_lightning.networks.stages import Inputs
+from wsod_lightning.runs.assembly import build_csel, build_network
 
 NAMES = ["dog", "Staffordshire bullterrier", "crème brûlée", "very " * 100 + "long"]
 
@@ -57,8 +57,8 @@ def test_identity_fusion_passes_rgb_and_ignores_depth():
 
 
 def test_clip_in_bfloat16_gives_nearly_the_same_output_in_float32(clip, monkeypatch):
-    monkeypatch.setattr("wsod_lightning.networks.precision.has_bfloat16", lambda _: True)
-    csel, images = Csel(clip, NAMES, 64, uses_depth=False, decoder_width=16).eval(), torch.rand(2, 3, 64, 64)
+    monkeypatch.setattr("wsod_lightning.networks.devices.has_bfloat16", lambda _: True)
+    csel, images = Csel(clip, NAMES, 64, uses_depth=False, decoder_width=16).eval(), Inputs(torch.rand(2, 3, 64, 64))
     exact = csel(images)
     csel.mixed_clip = True
     torch.testing.assert_close(mixed := csel(images), exact, atol=0.02, rtol=0)
@@ -66,8 +66,11 @@ def test_clip_in_bfloat16_gives_nearly_the_same_output_in_float32(clip, monkeypa
 
 
 def test_without_bfloat16_clip_follows_the_trainers_precision(clip, monkeypatch):
-    monkeypatch.setattr("wsod_lightning.networks.precision.has_bfloat16", lambda _: False)
-    csel, images = Csel(clip, NAMES, 64, uses_depth=True, decoder_width=16).eval(), torch.rand(2, 4, 64, 64)
+    monkeypatch.setattr("wsod_lightning.networks.devices.has_bfloat16", lambda _: False)
+    csel, images = (
+        Csel(clip, NAMES, 64, uses_depth=True, decoder_width=16).eval(),
+        Inputs.from_channels(torch.rand(2, 4, 64, 64)),
+    )
     with torch.autocast("cpu", torch.float16):
         plain = csel(images)
         csel.mixed_clip = True
@@ -79,7 +82,7 @@ def test_class_similarity_is_clips_cosine_while_alpha_is_zero(clip):
     csel.context_decoder.alpha.data.zero_()
     inputs = torch.rand(2, 3, 64, 64)
     expected = clip.encode_image(csel.normalise(inputs), normalize=True) @ F.normalize(csel.text_features()).T
-    output = csel(inputs)
+    output = csel(Inputs(inputs))
     torch.testing.assert_close(output.class_similarity, expected)
     assert (output.matching_logits.shape, output.category_logits.shape) == ((2, 1, 2, 2), (2, 1, 16, 16))
 
@@ -88,6 +91,7 @@ def test_masking_hides_what_is_outside_the_mask(clip):
     csel = Csel(clip, NAMES, 64, uses_depth=True, decoder_width=16).eval()
     inputs, mask = torch.rand(1, 4, 64, 64).repeat(2, 1, 1, 1), torch.zeros(2, 1, 64, 64)
     inputs[1, :, :, 32:], mask[..., :32] = 1, 1
+    inputs = Inputs.from_channels(inputs)
     masked, whole = (csel.classify_masked(inputs, m, csel.text_features()) for m in (mask, torch.ones_like(mask)))
     torch.testing.assert_close(masked[0], masked[1])
     assert not torch.allclose(whole[0], whole[1])
@@ -96,7 +100,9 @@ def test_masking_hides_what_is_outside_the_mask(clip):
 def test_everything_learns_but_the_text_tower_and_clips_statistics(clip):
     csel = Csel(clip, NAMES, 64, uses_depth=True, decoder_width=16).train()
     statistics = clip.visual.bn1.running_mean.clone()
-    losses = csel_losses(csel(torch.rand(2, 4, 64, 64)), torch.tensor([0, 1]), torch.rand(2, 1, 64, 64))
+    losses = csel_losses(
+        csel(Inputs.from_channels(torch.rand(2, 4, 64, 64))), torch.tensor([0, 1]), torch.rand(2, 1, 64, 64)
+    )
     sum(losses.values()).backward()
     for name, parameter in csel.named_parameters():
         is_text_tower = name.startswith("clip.") and not name.startswith("clip.visual.")
@@ -110,7 +116,8 @@ def test_weights_that_cannot_be_had_are_an_error_not_a_random_model():
 
 
 def test_the_papers_networks_have_about_190_million_parameters():
-    with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
-        cfg = compose("config", ["+experiment=rgbd", "backbone.name=null", "csel.clip.pretrained=null"])
-    module = build_module(cfg, [f"thing {number}" for number in range(149)], with_csel=True)
-    assert sum(parameter.numel() for parameter in module.parameters()) == pytest.approx(190e6, rel=0.02)
+    settings = settings_of("+experiment=rgbd", "backbone.name=null", "csel.clip.pretrained=null")
+    networks = torch.nn.ModuleList(
+        [build_network(settings), build_csel(settings, [f"thing {at}" for at in range(149)])]
+    )
+    assert sum(parameter.numel() for parameter in networks.parameters()) == pytest.approx(190e6, rel=0.02)

@@ -4,9 +4,13 @@ import torch.nn.functional as F
 
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.model_file import load_model, save_model
-from wsod_lightning.networks.backbones import DinoBackbone, SegformerBackbone, TimmBackbone
+from wsod_lightning.networks.backbones import SegformerBackbone, TimmBackbone
+from wsod_lightning.networks.devices import layout_for
+from wsod_lightning.networks.dino import DinoBackbone
 from wsod_lightning.networks.pyramid import GlobalContextModule, PyramidDecoder, pyramid_multiply
+from wsod_lightning.networks.sharp import SharpDecoder
 from wsod_lightning.networks.sod import SodNetwork
+from wsod_lightning.networks.stages import Inputs
 
 BACKBONES = {
     "segformer": lambda tiny: SegformerBackbone(str(tiny / "segformer")),
@@ -24,13 +28,15 @@ def backbone(request, tiny):
 
 
 def test_a_backbone_gives_the_maps_that_it_declares(backbone):
-    shapes = [tuple(stage.shape) for stage in backbone(torch.rand(2, 3, 224, 224))]
+    images = torch.rand(2, 3, 224, 224)
+    shapes = [tuple(stage.shape) for stage in backbone(images)]
+    torch.testing.assert_close(backbone.eval().tail(backbone.trunk(images)), backbone(images))
     assert shapes == [(2, c, 224 // s, 224 // s) for c, s in zip(backbone.channels, backbone.strides, strict=True)]
 
 
 def test_a_frozen_backbone_stays_in_eval_mode(backbone):
     network = SodNetwork(backbone.freeze(), PyramidDecoder(backbone.channels), 224, uses_depth=False).train()
-    assert network.decoder.training and network.has_fixed_features
+    assert network.decoder.training and network.has_trunk
     assert not any(module.training for module in backbone.modules())
 
 
@@ -41,15 +47,30 @@ def test_a_network_comes_back_whole_from_its_file(backbone, tmp_path):
     torch.testing.assert_close(load_model(tmp_path / "model.safetensors")(inputs), network(inputs), atol=1e-6, rtol=0)
 
 
-def test_class_attention_is_the_models_own(tiny):
-    backbone = DinoBackbone(str(tiny / "dino"), [2]).eval()
-    backbone.model.set_attn_implementation("eager")
-    images = torch.randn(2, 3, 56, 84)
-    reference = backbone.model(images, output_attentions=True)
-    tokens, attention = backbone(images)
-    expected = torch.cat(reference.attentions[-2:], 1)[:, :, 0, 1:]
-    torch.testing.assert_close(attention.flatten(2).exp() - 0.01, expected / expected.mean(2, keepdim=True))
-    torch.testing.assert_close(tokens.flatten(2).mT, reference.last_hidden_state[:, 1:])
+@pytest.mark.parametrize("fusion", ["random", "after_trunk", None])
+def test_depth_matters_and_its_direction_does_not(tiny, fusion):
+    torch.manual_seed(0)
+    backbone = BACKBONES["dino"](tiny).freeze()
+    decoder = PyramidDecoder(backbone.channels, 4) if fusion else SharpDecoder(backbone.channels, True)
+    network, photo, depth = (
+        SodNetwork(backbone, decoder, 56, True, fusion),
+        torch.rand(2, 3, 56, 56),
+        torch.rand(2, 1, 56, 56),
+    )
+    for weight in network.fusion.inlets.parameters() if network.fusion else []:
+        weight.data.normal_(std=10)
+    first, turned, other = (network.eval().logits(Inputs(photo, each)) for each in (depth, 1 - depth, depth.flip(0)))
+    assert (first - turned).abs().max() < (first - other).abs().max() / 20
+    assert network.has_trunk == (fusion != "random")
+
+
+def test_a_checkpoint_in_bfloat16_loads(tiny, tmp_path):
+    SegformerBackbone(str(tiny / "segformer")).model.bfloat16().save_pretrained(tmp_path)
+    assert SegformerBackbone(str(tmp_path))(torch.rand(1, 3, 64, 64))[0].dtype == torch.float32
+
+
+def test_apples_gpu_gets_no_channels_last():
+    assert layout_for(torch.device("mps")) == torch.contiguous_format != layout_for(torch.device("cuda"))
 
 
 def test_the_weights_of_another_kind_of_model_are_refused(tiny):

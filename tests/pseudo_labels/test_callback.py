@@ -1,23 +1,30 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from lightning import Callback, Trainer
 
 from tests.pseudo_labels.refiners import add_hundred
-from wsod_lightning.data.augmentation import Augmentation
-from wsod_lightning.data.datamodule import SaliencyData
 from wsod_lightning.networks.backbones import TimmBackbone
 from wsod_lightning.networks.losses import overlap_loss
 from wsod_lightning.networks.pyramid import PyramidDecoder
 from wsod_lightning.networks.sod import SodNetwork
-from wsod_lightning.pseudo_labels.callback import PseudoLabelRefresh
+from wsod_lightning.pseudo_labels.callback import LabelRecipe, PseudoLabelRefresh
 from wsod_lightning.pseudo_labels.history import LabelHistory
+from wsod_lightning.pseudo_labels.refiner_pool import refine_all
 from wsod_lightning.pseudo_labels.rules import Proposal
+from wsod_lightning.stopwatch import Stopwatch
+from wsod_lightning.training.augmentation import Augmentation
+from wsod_lightning.training.datamodule import Loading, SaliencyData
 from wsod_lightning.training.module import Optimisation, WeaklySupervised
 
 
-def numbered(images, indices, device):
-    return (np.full((images.size, images.size), index + 1, np.uint8) for index in indices)
+class Numbered:
+    use_provided = False
+
+    def __call__(self, snapshot, indices):
+        return (np.full((56, 56), index + 1, np.uint8) for index in indices)
 
 
 class AddTen:
@@ -26,7 +33,7 @@ class AddTen:
 
     def __call__(self, evidence):
         self.inputs.append(evidence.inputs)
-        self.modes.add((evidence.witnesses.sod.training, torch.is_grad_enabled()))
+        self.modes.add((evidence.snapshot.sod.training, torch.is_grad_enabled()))
         return Proposal(evidence.label + 10 / 255)
 
 
@@ -38,15 +45,18 @@ class Spy(Callback):
 
     def on_train_batch_start(self, trainer, module, batch, batch_idx):
         assert module.sod.training
-        gains = (255 * batch["label"][:, 0, 28, 28]).round().int() - batch["index"] - 1
+        gains = (255 * batch.target[:, 0, 28, 28]).round().int() - torch.tensor(batch.indices) - 1
         self.gains.setdefault(trainer.current_epoch, set()).update(gains.tolist())
 
 
 def train(images, rule, refiner=None, workers=0, epochs=5):
-    data = SaliencyData(images, Augmentation(), batch_size=2, workers=workers)
+    data = SaliencyData(images, Augmentation(), Loading(2, workers), None)
     backbone = TimmBackbone("test_resnet", pretrained=False)
     sod = SodNetwork(backbone, PyramidDecoder(backbone.channels, 4), images.size, True, "identity")
-    refresh = PseudoLabelRefresh(data, numbered, rule, refiner, 2, LabelHistory(images, {}), lambda *_: None)
+    recipe = LabelRecipe(
+        Numbered(), rule, 2, 2, None, [partial(refine_all, refiner, workers=1, holds_gil=False)] if refiner else []
+    )
+    refresh = PseudoLabelRefresh(recipe, data, LabelHistory(images, {}), lambda *_: None, Stopwatch())
     spy = Spy()
     trainer = Trainer(
         max_epochs=epochs, callbacks=[refresh, spy], accelerator="cpu", logger=False, enable_checkpointing=False
@@ -66,7 +76,7 @@ def test_without_a_rule_round_0_stays(training_set):
 
 def test_a_refresh_sees_unaugmented_images_in_eval_mode(training_set):
     train(training_set, rule := AddTen(), epochs=2)
-    assert torch.equal(torch.cat(rule.inputs), torch.tensor(training_set.inputs.stack(range(6))) / 255)
+    assert torch.equal(torch.cat(rule.inputs), torch.tensor(training_set.resized.stack(range(6))) / 255)
     assert rule.modes == {(False, False)}
 
 

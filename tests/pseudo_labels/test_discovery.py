@@ -4,9 +4,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from wsod_lightning.networks.stages import Inputs
 from wsod_lightning.pseudo_labels.discovery import named_object, with_holders, word_map
 from wsod_lightning.pseudo_labels.judges import WordMapJudge
 from wsod_lightning.pseudo_labels.patches import PatchGraph
+from wsod_lightning.pseudo_labels.settings import DiscoverySettings
 from wsod_lightning.pseudo_labels.words import Reading
 
 DOG, BICYCLE = 1, 2
@@ -23,8 +25,8 @@ def scene():
 def graph_of(layout, depth=None):
     torch.manual_seed(0)
     tokens = F.one_hot(layout, 32).permute(2, 0, 1) + 0.05 * torch.randn(32, 22, 22)
-    pixels = torch.full((3, 22, 22), 0.5)
-    return PatchGraph([tokens], pixels if depth is None else torch.cat([pixels, depth[None]]))
+    pixels = torch.full((1, 3, 22, 22), 0.5)
+    return PatchGraph([tokens], Inputs(pixels, None if depth is None else depth[None, None]), DiscoverySettings())
 
 
 def spot(row, column):
@@ -80,9 +82,7 @@ def test_an_object_that_the_word_ruled_out_counts_as_worse_than_background(scene
 
 
 def test_the_judge_dislikes_missing_parts_and_extra_background(scene):
-    found = map_of(scene, spot(8, 4)).repeat(1, 2, 1, 1).numpy()
-    judge = WordMapJudge(lambda *_: SimpleNamespace(stack=found.__getitem__))
-    evidence = SimpleNamespace(indices=[0], witnesses=SimpleNamespace(images=[0], device="cpu"))
+    judge, evidence = WordMapJudge(), SimpleNamespace(word_map=map_of(scene, spot(8, 4))[None, None])
     dog = (scene == DOG).float()[None, None]
     worse = [dog * (torch.arange(22) < 5), F.max_pool2d(dog, 3, 1, 1), (scene > 0).float()[None, None], 1 - dog]
     for mask in [*worse, torch.ones_like(dog), torch.zeros_like(dog)]:

@@ -17,11 +17,11 @@ def photo(*patches):
     for where, colour in patches:
         image[where] = colour
     noise = np.random.default_rng(0).integers(-8, 9, image.shape)
-    return (image + noise).astype(np.uint8).transpose(2, 0, 1)
+    return (image + noise).astype(np.uint8)
 
 
 def with_depth(image, depth):
-    return np.concatenate([image, np.broadcast_to(depth, (1, SIZE, SIZE)).astype(np.uint8)])
+    return image, np.broadcast_to(depth, (SIZE, SIZE)).astype(np.uint8)
 
 
 def test_an_object_is_found_and_a_sky_along_the_border_is_not():
@@ -40,26 +40,27 @@ def test_an_object_may_touch_the_border():
 
 def test_depth_finds_a_camouflaged_object():
     thing = disc(70, 56, 26)
-    saliency = handcrafted_saliency(with_depth(photo(), np.where(thing, 220, 40)))
+    saliency = handcrafted_saliency(*with_depth(photo(), np.where(thing, 220, 40)))
     assert np.abs(saliency / 255 - thing).mean() < 0.06
 
 
-def test_what_stands_out_beats_what_is_sunk_in():
-    near, far = disc(36, 64, 18), disc(92, 64, 18)
-    depth = np.select([near, far], [255, 0], 128)
-    saliency = handcrafted_saliency(with_depth(photo((near | far, RED)), depth))
-    assert saliency[near].mean() > saliency[far].mean() + 40
+def test_what_stands_apart_in_depth_wins_whichever_way_depth_runs():
+    apart, flat = disc(36, 64, 18), disc(92, 64, 18)
+    image, depth = with_depth(photo((apart | flat, RED)), np.where(apart, 255, 60))
+    saliency = handcrafted_saliency(image, depth)
+    assert saliency[apart].mean() > saliency[flat].mean() + 40
+    assert np.abs(handcrafted_saliency(image, 255 - depth).astype(int) - saliency).mean() < 1
 
 
 @pytest.mark.parametrize("level", [0, 128, 255])
 def test_flat_depth_changes_nothing(level):
     image = photo((disc(60, 70, 25), RED))
-    np.testing.assert_array_equal(handcrafted_saliency(with_depth(image, level)), handcrafted_saliency(image))
+    np.testing.assert_array_equal(handcrafted_saliency(*with_depth(image, level)), handcrafted_saliency(image))
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("shape", [(3, 352, 352), (4, 32, 32), (3, 1, 1)])
+@pytest.mark.parametrize("shape", [(352, 352), (32, 32), (1, 1)])
 @pytest.mark.parametrize("level", [0, 77, 255])
 def test_nothing_is_salient_in_a_constant_image(shape, level):
-    saliency = handcrafted_saliency(np.full(shape, level, np.uint8))
-    np.testing.assert_array_equal(saliency, np.zeros(shape[1:]))
+    saliency = handcrafted_saliency(np.full((*shape, 3), level, np.uint8), np.full(shape, level, np.uint8))
+    np.testing.assert_array_equal(saliency, np.zeros(shape))

@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy.ndimage import gaussian_filter
 
+from wsod_lightning.pseudo_labels.evidence import Evidence, Snapshot
 from wsod_lightning.pseudo_labels.judges import MaskedImageJudge, smooth
 from wsod_lightning.pseudo_labels.rules import CategoryMap, ConfidenceWeighted, OwnPrediction, Residual
 
@@ -45,11 +46,16 @@ def test_smoothing_is_a_scaled_gaussian_under_the_mask():
     assert not smooth(torch.zeros(1, 1, 40, 40)).any()
 
 
-def test_the_judge_reads_each_images_own_category(evidence):
+def test_the_judge_reads_each_images_own_category_with_depth_each_way(training_set):
     def classify_masked(inputs, mask, text):
-        assert torch.equal(mask, smooth(evidence.label))
-        return torch.tensor([[1.0, 2, 3], [4, 5, 6]])
+        assert torch.equal(mask, smooth(shown))
+        return torch.arange(6.0) + inputs.depth.mean((1, 2, 3))[:, None]
 
-    evidence.inputs, evidence.category = None, torch.tensor([2, 0])
-    evidence.witnesses = SimpleNamespace(csel=SimpleNamespace(classify_masked=classify_masked), text=None)
-    assert MaskedImageJudge()(evidence, evidence.label).tolist() == [3, 4]
+    csel = SimpleNamespace(classify_masked=classify_masked, text_features=lambda: None)
+    evidence, shown = (
+        Evidence(Snapshot(training_set, None, None, csel, None, torch.device("cpu")), [2, 0]),
+        torch.rand(2, 1, 56, 56),
+    )
+    assert MaskedImageJudge()(evidence, shown).tolist() == pytest.approx(
+        [training_set.categories[at] + 0.5 for at in (2, 0)]
+    )

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from PIL import Image
 
 from wsod_lightning.data.demo_objects import BLUE, CLUTTER, GREEN, LIME, OBJECTS, ORANGE, YELLOW
-from wsod_lightning.data.demo_shapes import Canvas, Part, shade_of
+from wsod_lightning.data.demo_shapes import Canvas, Shape, shade_of
 from wsod_lightning.data.tables import Label, write_labels
 from wsod_lightning.outputs import replacing
 
@@ -60,7 +60,7 @@ def _draw_scene(rng: Generator, category: str, size: int) -> tuple[np.ndarray, n
     return image.clip(0, 255).astype(np.uint8), depth.astype(np.uint16), 255 * mask.astype(np.uint8)
 
 
-def _stand(rng: Generator, parts: list[Part], column: float, row: float, radius: float) -> list[Part]:
+def _stand(rng: Generator, parts: list[Shape], column: float, row: float, radius: float) -> list[Shape]:
     """Scale, tilt and perhaps mirror the parts, with their lowest point on `row`."""
     tilt = rng.uniform(-0.22, 0.22)
     stretch = np.diag([rng.choice([-1, 1]), rng.uniform(0.9, 1.1)])

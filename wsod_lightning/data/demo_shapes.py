@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 SUBPIXEL_BITS = 4
 
 
-class Part(NamedTuple):
+class Shape(NamedTuple):
     outline: np.ndarray  # [N, 2]
     colour: ArrayLike  # RGB in [0, 1]
     roundness: float = 1.0  # 0 is shaded as a card, 1 as a cushion
@@ -24,7 +24,7 @@ class Canvas:
     metres: np.ndarray  # float32 [H, W], from the camera
     light: float  # from the left at -1, from the right at 1
 
-    def paint(self, parts: list[Part], metres: float) -> np.ndarray:
+    def paint(self, parts: list[Shape], metres: float) -> np.ndarray:
         """Paint parts, given in pixels, in order. Return how much of each pixel they cover."""
         covered = np.zeros_like(self.metres)
         for outline, colour, roundness in parts:

@@ -57,16 +57,26 @@ def read_image(source: ImageSource) -> np.ndarray:
     return read_photo(source).as_seen()
 
 
+def read_pixels(source: ImageSource) -> np.ndarray:
+    """Upright values in their own type: [H, W], or [H, W, C] for grey and alpha, RGB or RGBA."""
+    return read_picture(source).pixels
+
+
 def image_size(path: str | Path) -> tuple[int, int]:
     """(height, width) of the upright picture. Only a PNG has to be decoded for it."""
     return read_layout(path).size
 
 
-def write_png(path: str | Path, array: np.ndarray) -> None:
+def upright() -> Image.Exif:
+    """The tag by which a map passes `check_same_way_up`."""
     exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 1  # for `check_same_way_up`
+    exif[ExifTags.Base.Orientation] = 1
+    return exif
+
+
+def write_png(path: str | Path, array: np.ndarray) -> None:
     with replacing(Path(path)) as draft:
-        Image.fromarray(array).save(draft, "PNG", compress_level=1, exif=exif)
+        Image.fromarray(array).save(draft, "PNG", compress_level=1, exif=upright())
 
 
 def check_same_view(shape: tuple[int, ...], source: ImageSource, other: tuple[int, ...], what: str) -> None:

@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +13,14 @@ from scipy.special import expit
 
 from wsod_lightning.data.preprocess import to_uint8
 from wsod_lightning.errors import WsodError
-from wsod_lightning.inference.int8 import has_linear_layers, save_int8
+from wsod_lightning.inference.int8 import as_int8, has_linear_layers
 from wsod_lightning.inference.metadata import new_header
-from wsod_lightning.inference.onnx_runtime import INPUT, OUTPUT, OnnxRuntime
+from wsod_lightning.inference.model_file import load_model, read_model, save_model
+from wsod_lightning.inference.onnx_runtime import OnnxRuntime, graph_checksum, read_export
+from wsod_lightning.inference.refiner import choose_refiner
 from wsod_lightning.inference.torch_runtime import TorchRuntime
-from wsod_lightning.outputs import replacing
+from wsod_lightning.inference.whole_graph import OPSET, whole_graph
+from wsod_lightning.outputs import refuse_foreign, refuse_inside, remove_drafts, replacing
 
 # The largest mean difference from PyTorch's maps that an export may show.
 FLOAT_TOLERANCE = 1e-4
@@ -25,22 +28,28 @@ INT8_TOLERANCE = 0.02
 
 
 def export(
-    model: Path, out: Path, *, int8: bool = False, allow: Collection[str] = (), overwrite: bool = False
+    model: Path,
+    out: Path,
+    *,
+    int8: bool = False,
+    refine: bool | None = None,
+    allow: Collection[str] = (),
+    overwrite: bool = False,
 ) -> float:
-    """Write `out`, and return the mean absolute difference between its maps and PyTorch's."""
-    if out.suffix.lower() != ".onnx":
-        raise WsodError(f"{out} does not end in .onnx, by which `wsod predict` knows an export. Choose another --out.")
+    """Write `out`, and return the mean absolute difference between its coarse maps and PyTorch's."""
+    _prepare(model, out, ".onnx", overwrite)
     original = TorchRuntime(model, "cpu", allow)
-    probes = _probes(original.size, original.uses_depth)
-    with replacing(out) as draft, _quiet():
-        graph = _trace(original.network, probes, model)
-        onnx.helper.set_model_props(graph, new_header(int8=int8, **_processing(original.size, original.uses_depth)))
-        if not int8:
-            onnx.save(graph, draft, format="protobuf")
-        elif has_linear_layers(graph):
-            save_int8(graph, draft)
-        else:
+    probes, refiner = _probes(original.size, original.uses_depth), choose_refiner(original.refiner, refine)
+    with replacing(out) as draft, quiet():
+        coarse = _trace(original.network, probes, model)
+        if int8 and not has_linear_layers(coarse):
             raise WsodError(f"{model} has no linear layers, which are what --int8 speeds up. Export without it.")
+        graph = whole_graph(
+            as_int8(coarse) if int8 else coarse, refiner and refiner.graph, original.size, original.uses_depth
+        )
+        header = new_header(int8=int8, refiner=refiner is not None, checksum=graph_checksum(graph))
+        onnx.helper.set_model_props(graph, header)
+        onnx.save(graph, draft, format="protobuf")
 
         difference = float(np.abs(expit(OnnxRuntime(draft, "cpu")(probes)) - expit(original(probes))).mean())
         tolerance = INT8_TOLERANCE if int8 else FLOAT_TOLERANCE
@@ -52,13 +61,46 @@ def export(
     return difference
 
 
+def export_trained_parts(
+    model: Path,
+    out: Path,
+    without: str,
+    *,
+    refine: bool | None = None,
+    allow: Collection[str] = (),
+    overwrite: bool = False,
+) -> None:
+    """A small model file, which names the pretrained weights `without` in place of holding them."""
+    _prepare(model, out, ".safetensors", overwrite)
+    network = load_model(model, allow)
+    refiner = choose_refiner(getattr(network, "refiner", None), refine)
+    network.refiner = refiner and refiner.graph  # type: ignore[assignment]
+    save_model(network, out, without)
+
+
+def _prepare(model: Path, out: Path, suffix: str, overwrite: bool) -> None:
+    if out.suffix.lower() != suffix:
+        raise WsodError(f"{out} does not end in {suffix}, by which `wsod predict` knows it. Choose another --out.")
+    refuse_inside([out], [model], "Choose another --out.")
+    if not overwrite:
+        refuse_foreign([out], _is_export)
+    remove_drafts([out.parent])
+
+
+def _is_export(path: Path) -> bool:
+    with suppress(WsodError):
+        return bool(read_export(path)) if path.suffix.lower() == ".onnx" else "pretrained" in read_model(path)[0]
+    return False
+
+
 def _trace(network: torch.nn.Module, probes: np.ndarray, model: Path) -> onnx.ModelProto:
     try:
         program = torch.onnx.export(
             network,
             (torch.from_numpy(probes) / 255,),
-            input_names=[INPUT],
-            output_names=[OUTPUT],
+            input_names=["image"],
+            output_names=["logits"],
+            opset_version=OPSET,
             dynamic_shapes=({0: "batch"},),
             dynamo=True,
             verbose=False,
@@ -71,20 +113,6 @@ def _trace(network: torch.nn.Module, probes: np.ndarray, model: Path) -> onnx.Mo
     for node in graph.graph.node:
         del node.metadata_props[:]  # stack traces, with this computer's paths in them
     return graph
-
-
-def _processing(size: int, uses_depth: bool) -> dict[str, dict[str, object]]:
-    """What a program other than `wsod predict` must do before and after the graph."""
-    return {
-        "preprocessing": {
-            "size": size,
-            "channels": ["red", "green", "blue", "depth"][: 3 + uses_depth],
-            "resize": "to size x size, ignoring the aspect ratio: each axis by area if it shrinks, else bilinear",
-            "range": "float32 in [0, 1]; the graph applies the backbone's mean and deviation itself",
-            **({"depth": "near is bright, as wsod_lightning.data.depth.read_depth gives it"} if uses_depth else {}),
-        },
-        "postprocessing": {"resize": "the logits, bilinear, to the photo's size", "activation": "sigmoid"},
-    }
 
 
 def _probes(size: int, uses_depth: bool) -> np.ndarray:
@@ -100,7 +128,7 @@ def _probes(size: int, uses_depth: bool) -> np.ndarray:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """The exporter and the quantiser give advice that is meant for programmers."""
     level = logging.root.manager.disable
     logging.disable(logging.WARNING)

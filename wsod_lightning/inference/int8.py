@@ -1,5 +1,6 @@
 """A transformer's ONNX graph, made faster on a CPU at a small cost in accuracy."""
 
+import tempfile
 from pathlib import Path
 
 import onnx
@@ -12,7 +13,7 @@ def has_linear_layers(graph: onnx.ModelProto) -> bool:
     return any(node.op_type == "MatMul" and node.input[1] in weights for node in graph.graph.node)
 
 
-def save_int8(graph: onnx.ModelProto, out: Path) -> None:
+def as_int8(graph: onnx.ModelProto) -> onnx.ModelProto:
     """The linear layers to int8. Convolutions run faster in float, and attention gains too little for what it loses."""
     model = ir.from_proto(graph)
     for node in model.graph:
@@ -23,11 +24,13 @@ def save_int8(graph: onnx.ModelProto, out: Path) -> None:
     optimizer.remove_unused_nodes(model)
     graph = ir.to_proto(model)
     del graph.graph.value_info[:]  # the quantiser transposes some weights, then trips over their recorded shapes
-    quantize_dynamic(
-        graph,
-        out,
-        op_types_to_quantize=["MatMul"],
-        weight_type=QuantType.QInt8,
-        per_channel=True,
-        reduce_range=True,  # 7 bits: without VNNI, x86 adds pairs of products in 16 bits, where 8 would saturate
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        quantize_dynamic(
+            graph,
+            out := Path(folder, "int8.onnx"),
+            op_types_to_quantize=["MatMul"],
+            weight_type=QuantType.QInt8,
+            per_channel=True,
+            reduce_range=True,  # 7 bits: without VNNI, x86 adds pairs of products in 16 bits, where 8 would saturate
+        )
+        return onnx.load(out)

@@ -8,10 +8,10 @@ from typing import Any
 from wsod_lightning.errors import WsodError
 
 KEY = "wsod_lightning"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
-def new_header(**fields: Any) -> dict[str, str]:
+def new_header(**fields: object) -> dict[str, str]:
     return {KEY: json.dumps({"format_version": FORMAT_VERSION, **fields})}
 
 
@@ -23,9 +23,13 @@ def read_header(metadata: Mapping[str, str] | None, path: Path) -> dict[str, Any
         raise WsodError(
             f"{path} is not a wsod_lightning model. Give a run's model.safetensors, or a file from `wsod export`."
         ) from error
-    if version != FORMAT_VERSION:
+    if version not in (1, FORMAT_VERSION):
         raise WsodError(
-            f"{path} has format version {version}, and this release reads version {FORMAT_VERSION}. "
+            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
             "Upgrade wsod-lightning."
         )
     return header
+
+
+def damaged(path: Path) -> WsodError:
+    return WsodError(f"{path} is damaged: its content does not fit its checksum. Copy or download it again.")

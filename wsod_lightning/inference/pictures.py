@@ -8,6 +8,7 @@ from pathlib import Path
 
 from PIL import ExifTags, Image
 
+from wsod_lightning.data.images import upright
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.png import save_png
 
@@ -32,7 +33,7 @@ def encode(picture: Image.Image, path: Path) -> bytes:
     tags = {"exif": _exif(picture), "icc_profile": picture.info.get("icc_profile")}
     match kind:
         case "PNG":
-            save_png(picture, file, _UNSIGNED)
+            save_png(picture, file, _UNSIGNED, upright())
         case "JPEG":
             _on_white(picture).save(file, kind, quality=95, subsampling=0, dpi=picture.info.get("dpi", (0, 0)), **tags)
         case "WEBP":
@@ -60,7 +61,7 @@ def _on_white(picture: Image.Image) -> Image.Image:
 
 
 def _exif(picture: Image.Image) -> Image.Exif:
-    exif = Image.Exif()
+    exif = upright()
     exif[ExifTags.Base.Software] = _UNSIGNED
     if dpi := picture.info.get("dpi"):  # WebP has no other place for it
         exif[ExifTags.Base.XResolution], exif[ExifTags.Base.YResolution] = dpi

@@ -13,7 +13,7 @@ _STRIP = 64  # rows at a time
 _INCH = 0.0254
 
 
-def save_png(picture: Image.Image, file: BinaryIO, software: str) -> None:
+def save_png(picture: Image.Image, file: BinaryIO, software: str, exif: Image.Exif) -> None:
     """With the profile and DPI in `picture.info`."""
 
     def chunk(kind: bytes, content: bytes) -> None:
@@ -23,6 +23,7 @@ def save_png(picture: Image.Image, file: BinaryIO, software: str) -> None:
     file.write(b"\x89PNG\r\n\x1a\n")
     chunk(b"IHDR", struct.pack(">2I2B3x", width, height, 8, _COLOUR_TYPES[picture.mode]))
     chunk(b"tEXt", b"Software\0" + software.encode())
+    chunk(b"eXIf", exif.tobytes().removeprefix(b"Exif\0\0"))
     if profile := picture.info.get("icc_profile"):
         chunk(b"iCCP", b"ICC Profile\0\0" + zlib.compress(profile))
     if dpi := picture.info.get("dpi"):

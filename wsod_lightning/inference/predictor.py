@@ -10,10 +10,11 @@ from PIL import Image
 
 from wsod_lightning.data.depth import read_depth
 from wsod_lightning.data.images import ImageSource, check_same_view, read_photo
-from wsod_lightning.data.preprocess import Refiner, network_input
+from wsod_lightning.data.preprocess import network_input
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.backgrounds import BackgroundSource
 from wsod_lightning.inference.maps import saliency_map
+from wsod_lightning.inference.refiner import choose_refiner
 from wsod_lightning.inference.shots import Shot, view_of
 from wsod_lightning.inference.styles import Style
 
@@ -22,6 +23,7 @@ class Runtime(Protocol):
     size: int
     uses_depth: bool
     batch_size: int  # enough images to keep it busy
+    refiner: bytes | None  # the graph of the model's own
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """uint8 [batch, 3 or 4, size, size] to logits [batch, h, w]."""
@@ -30,12 +32,17 @@ class Runtime(Protocol):
 class Predictor:
     """`Predictor.load(path)(image, depth=None)` is a float32 map in [0, 1], of the image's own size."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self.runtime = runtime
+    def __init__(self, runtime: Runtime, refine: bool | None = None) -> None:
+        self.runtime, self.refiner = runtime, choose_refiner(runtime.refiner, refine)
 
     @classmethod
-    def load(cls, path: str | Path, device: str = "auto", allow: Collection[str] = ()) -> Self:
-        """Open a .safetensors or .onnx model. `allow` holds the full names of outside classes that it may use."""
+    def load(
+        cls, path: str | Path, device: str = "auto", allow: Collection[str] = (), refine: bool | None = None
+    ) -> Self:
+        """Open a .safetensors or .onnx model. `allow` holds the full names of outside classes that it may use.
+
+        `refine` turns the refiner on for a model that has none, or off for one that has.
+        """
         path = Path(path)
         suffix = path.suffix.lower()
         if not path.is_file():
@@ -44,11 +51,11 @@ class Predictor:
         if suffix == ".safetensors":
             from wsod_lightning.inference.torch_runtime import TorchRuntime
 
-            return cls(TorchRuntime(path, device, allow))
+            return cls(TorchRuntime(path, device, allow), refine)
         if suffix == ".onnx":
             from wsod_lightning.inference.onnx_runtime import OnnxRuntime
 
-            return cls(OnnxRuntime(path, device))
+            return cls(OnnxRuntime(path, device), refine)
         raise WsodError(f"{path} is neither .safetensors nor .onnx. Give a run's model.safetensors, or its export.")
 
     @property
@@ -68,12 +75,9 @@ class Predictor:
         crop: bool | int | str = False,
         largest: bool = False,
         keep_specks: bool = False,
-        refine: Refiner | None = None,
     ) -> Image.Image:
         """RGBA, or RGB on a `background`: a colour, a picture or "blur". `crop` may be a margin, as 20 or "5%"."""
-        style = Style.of(
-            "cutout", background=background, crop=crop, largest=largest, keep_specks=keep_specks, refine=refine
-        )
+        style = Style.of("cutout", background=background, crop=crop, largest=largest, keep_specks=keep_specks)
         shot = self.read(image, depth)
         return self.draw(shot, self.logits([shot.network_input])[0], style)
 
@@ -89,22 +93,25 @@ class Predictor:
         view = view_of(photo)
         return Shot(photo, view, network_input(view, distances, self.runtime.size))
 
-    def prepare(self, image: ImageSource, depth: ImageSource | None = None) -> tuple[np.ndarray, tuple[int, int]]:
-        """The network's uint8 input, and the image's own (height, width)."""
-        shot = self.read(image, depth)
-        return shot.network_input, shot.view.shape[:2]
-
     def logits(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
         """Run a batch of the network's inputs."""
         return self.runtime(np.stack(prepared))
 
     def saliency(self, shot: Shot, logits: np.ndarray) -> np.ndarray:
-        """The float32 map at the photo's size, and nowhere above its alpha. Every map and picture starts here."""
+        """The float32 map at the photo's size, and nowhere above its alpha."""
+        if self.refiner:
+            return self.alpha(shot, logits) / np.float32(255)
         saliency = saliency_map(logits, shot.view.shape[:2])
         if shot.photo.alpha is not None:
             np.minimum(saliency, shot.photo.alpha / np.float32(255), out=saliency)
         return saliency
 
+    def alpha(self, shot: Shot, logits: np.ndarray) -> np.ndarray:
+        """The same map in 8 bits, from which every picture is drawn."""
+        if not self.refiner:
+            return cv2.convertScaleAbs(self.saliency(shot, logits), alpha=255)  # `to_uint8`, without its copies
+        alpha = self.refiner(shot.view, logits)
+        return alpha if shot.photo.alpha is None else np.minimum(alpha, shot.photo.alpha)
+
     def draw(self, shot: Shot, logits: np.ndarray, style: Style) -> Image.Image:
-        # The values of `to_uint8`, without its copies.
-        return style.draw(shot, cv2.convertScaleAbs(self.saliency(shot, logits), alpha=255))
+        return style.draw(shot, self.alpha(shot, logits))

@@ -31,7 +31,7 @@ class Style:
     crop: Margin | None = None
     largest: bool = False
     keep_specks: bool = False
-    refine: Refiner | None = None
+    crf: Refiner | None = None
     files: tuple[Path, ...] = ()  # those that it was read from
 
     @classmethod
@@ -43,7 +43,7 @@ class Style:
         crop: bool | int | str | None = False,
         largest: bool = False,
         keep_specks: bool = False,
-        refine: Refiner | None = None,
+        crf: Refiner | None = None,
     ) -> Self:
         """From the options as users give them. Without a `kind`, those that suggest a cut-out make one."""
         margin = None if crop is False or crop is None else Margin() if crop is True else Margin.parse(str(crop))
@@ -53,12 +53,12 @@ class Style:
         blur = isinstance(background, str) and background == BLUR
         behind = None if background is None or blur else read_background(background)
         files = (Path(background),) if isinstance(behind, Photo) and isinstance(background, str | Path) else ()
-        return cls(kind, behind, blur, margin, largest, keep_specks, refine, files)
+        return cls(kind, behind, blur, margin, largest, keep_specks, crf, files)
 
     def draw(self, shot: Shot, saliency: np.ndarray) -> Image.Image:
         photo = shot.photo
-        if self.refine:
-            saliency = self.refine(shot.view, saliency)
+        if self.crf:
+            saliency = self.crf(shot.view, saliency)
             if photo.alpha is not None:
                 saliency = np.minimum(saliency, photo.alpha)
         if self.largest:

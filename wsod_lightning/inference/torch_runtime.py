@@ -7,20 +7,19 @@ from typing import cast
 import numpy as np
 import torch
 
-from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.model_file import load_model
-from wsod_lightning.networks.precision import has_bfloat16
+from wsod_lightning.networks.devices import has_bfloat16, layout_for, pick_device
 
 
 class TorchRuntime:
     def __init__(self, path: Path, device: str = "auto", allow: Collection[str] = ()) -> None:
-        self.device = _pick_device(device)
+        self.device = pick_device(device)
         self.network = load_model(path, allow).to(self.device)
         on_cuda = self.device.type == "cuda"
         self.batch_size = 64 if on_cuda else 8
         self.mixed_precision = on_cuda and has_bfloat16(self.device)
-        if on_cuda:
-            self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(memory_format=layout_for(self.device))  # type: ignore[call-overload]
+        self.refiner: bytes | None = getattr(self.network, "refiner", None)
         self.size = cast(int, self.network.size)
         self.uses_depth = cast(bool, self.network.uses_depth)
 
@@ -29,14 +28,3 @@ class TorchRuntime:
         pixels = torch.from_numpy(inputs).to(self.device) / 255  # as bytes, a quarter as much goes to the card
         with torch.autocast("cuda", torch.bfloat16, enabled=self.mixed_precision):
             return self.network(pixels)[:, 0].float().cpu().numpy()
-
-
-def _pick_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    try:
-        torch.ones(1, device=name).cpu()
-    except (AssertionError, ImportError, RuntimeError) as error:  # which one depends on how PyTorch was built
-        reason = str(error).partition("\n")[0]
-        raise WsodError(f"PyTorch cannot use the device {name!r}; try cpu. ({reason})") from error
-    return torch.device(name)

@@ -5,15 +5,19 @@ from itertools import accumulate
 from operator import mul
 from typing import Any, Self
 
-import torch
 from torch import Tensor, nn
 
-from wsod_lightning.networks.layers import describe, resized
+from wsod_lightning.errors import WsodError
+from wsod_lightning.networks.layers import describe
+from wsod_lightning.networks.stages import Features, Spec
 from wsod_lightning.networks.weights import fetching
 
 
 class Backbone(nn.Module):
-    """Turns standardised images [B, 3, H, W] into a list of maps, finest first, with these channels and strides."""
+    """Turns standardised images [B, 3, H, W] into a list of maps, finest first, with these channels and strides.
+
+    That is `forward`, and it equals `tail` after `trunk`. The trunk is the frozen part, whose features are cached.
+    """
 
     channels: list[int]
     strides: list[int]
@@ -21,14 +25,23 @@ class Backbone(nn.Module):
     std: Sequence[float] = (0.229, 0.224, 0.225)
     frozen = False
 
-    def freeze(self) -> Self:
+    def freeze(self, tuned_blocks: int = 0) -> Self:
+        """All but the last `tuned_blocks`."""
+        if tuned_blocks:
+            raise WsodError(f"{type(self).__name__} is frozen whole or not at all. Leave out network.tuned_blocks.")
         self.frozen = True
         return self.requires_grad_(False).eval()
+
+    def trunk(self, images: Tensor) -> Features:
+        return Features(self(images) if self.frozen else [images])
+
+    def tail(self, features: Features) -> list[Tensor]:
+        return features.maps if self.frozen else self(*features.maps)
 
     def train(self, mode: bool = True) -> Self:
         return super().train(mode and not self.frozen)
 
-    def spec(self) -> dict[str, Any]:
+    def spec(self) -> Spec:
         raise NotImplementedError
 
 
@@ -54,75 +67,34 @@ class TimmBackbone(Backbone):
     def forward(self, images: Tensor) -> list[Tensor]:
         return [stage.permute(0, 3, 1, 2) if self.channels_last else stage for stage in self.model(images)[-4:]]
 
-    def spec(self) -> dict[str, Any]:
+    def spec(self) -> Spec:
         return describe(self, name=self.architecture, pretrained=False, options=self.options)
 
 
-def _transformers_model(model_class: Any, name: str | None, architecture: Mapping[str, Any] | None) -> Any:
-    """Pretrained weights from a hub name or a folder; random ones of the given architecture when `name` is None."""
-    if name is None:
-        # Only a config's own fields. Other keywords can have transformers fetch and run an attention kernel.
-        fields = {key for key in model_class.config_class().to_dict() if not key.startswith("_")}
-        settings = {key: value for key, value in (architecture or {}).items() if key in fields}
-        return model_class(model_class.config_class(**settings))
-    with fetching(name):
-        model, report = model_class.from_pretrained(name, output_loading_info=True)
-        if report["missing_keys"]:
-            raise ValueError(f"it is no {model_class.__name__}, as it lacks {min(report['missing_keys'])}")
-    return model.train()
-
-
-def _architecture(config: Any) -> dict[str, Any]:
-    return {key: value for key, value in config.to_diff_dict().items() if key not in ("id2label", "label2id")}
-
-
 class SegformerBackbone(Backbone):
+    """`name` is a hub name or a folder. With None, the weights are random and of the given `architecture`."""
+
     def __init__(self, name: str | None, architecture: Mapping[str, Any] | None = None) -> None:
-        from transformers import SegformerModel
+        from transformers import SegformerConfig, SegformerModel
 
         super().__init__()
-        self.model = _transformers_model(SegformerModel, name, architecture)
+        if name is None:
+            # Only a config's own fields. Other keywords can have transformers fetch and run an attention kernel.
+            fields = {key for key in SegformerConfig().to_dict() if not key.startswith("_")}
+            settings = {key: value for key, value in (architecture or {}).items() if key in fields}
+            self.model = SegformerModel(SegformerConfig(**settings))
+        else:
+            with fetching(name):
+                self.model, report = SegformerModel.from_pretrained(name, dtype="float32", output_loading_info=True)
+                if report["missing_keys"]:
+                    raise ValueError(f"it is no Segformer, as it lacks {min(report['missing_keys'])}")
         self.channels = list(self.model.config.hidden_sizes)
         self.strides = list(accumulate(self.model.config.strides, mul))
+        self.train()
 
     def forward(self, images: Tensor) -> list[Tensor]:
         return list(self.model(images, output_hidden_states=True).hidden_states)
 
-    def spec(self) -> dict[str, Any]:
-        return describe(self, name=None, architecture=_architecture(self.model.config))
-
-
-class DinoBackbone(Backbone):
-    """DINOv2 (Oquab et al., 2023): the patch tokens of some layers, then the class token's last two attentions."""
-
-    def __init__(self, name: str | None, layers: Sequence[int], architecture: Mapping[str, Any] | None = None) -> None:
-        from transformers import Dinov2Model
-
-        super().__init__()
-        self.model = _transformers_model(Dinov2Model, name, architecture)
-        self.model.embeddings.mask_token.requires_grad_(False)  # for pretraining only
-        self.layers = list(layers)
-        config = self.model.config
-        self.channels = [config.hidden_size] * len(layers) + [2 * config.num_attention_heads]
-        self.strides = [config.patch_size] * len(self.channels)
-
-    def forward(self, images: Tensor) -> list[Tensor]:
-        grid = [side // self.strides[0] for side in images.shape[-2:]]
-        whole_patches = resized(images, [count * self.strides[0] for count in grid])
-        states = [self.model.embeddings(whole_patches)]  # each [B, 1 + patches, C]
-        for block in self.model.encoder.layer:
-            states.append(block(states[-1]))
-        maps = [self.model.layernorm(states[layer])[:, 1:] for layer in self.layers]
-        attention = map(self._class_attention, self.model.encoder.layer[-2:], states[-3:-1])
-        maps.append(torch.cat(list(attention), 2))
-        return [tokens.transpose(1, 2).unflatten(2, grid) for tokens in maps]
-
-    def _class_attention(self, block: Any, tokens: Tensor) -> Tensor:
-        """[B, patches, heads]: the log of each weight over the mean one. Fused attention keeps its own to itself."""
-        attention, tokens = block.attention, block.norm1(tokens)
-        products = attention.q_proj(tokens[:, :1]) * attention.k_proj(tokens[:, 1:])
-        logits = products.unflatten(2, (attention.num_attention_heads, -1)).sum(3) * attention.scaling
-        return torch.log(torch.softmax(logits, 1) * logits.shape[1] + 0.01)
-
-    def spec(self) -> dict[str, Any]:
-        return describe(self, name=None, layers=self.layers, architecture=_architecture(self.model.config))
+    def spec(self) -> Spec:
+        config = self.model.config.to_diff_dict()
+        return describe(self, name=None, architecture={key: config[key] for key in config if "label" not in key})

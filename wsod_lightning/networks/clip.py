@@ -1,26 +1,28 @@
-"""OpenAI's CLIP (Radford et al., 2021), through open_clip."""
+"""CLIP (Radford et al., 2021), through open_clip."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import open_clip
 import torch
 import torch.nn.functional as F
+from open_clip import CLIP
 from torch import Tensor
 
 from wsod_lightning.networks.layers import Normalise, resized
 from wsod_lightning.networks.weights import fetching
 
 
-def load_clip(name: str, pretrained: str | None) -> Any:
+def load_clip(name: str, pretrained: str | None) -> CLIP:
     """A frozen model in eval mode. Its weights are random only when `pretrained` is None."""
     with fetching(f"CLIP {name} ({pretrained})"):
         clip = open_clip.create_model(name, pretrained, require_pretrained=pretrained is not None)
     return clip.requires_grad_(False).eval()
 
 
-def clip_normalise() -> Normalise:
-    return Normalise(open_clip.OPENAI_DATASET_MEAN, open_clip.OPENAI_DATASET_STD)
+def clip_normalise(clip: CLIP) -> Normalise:
+    """With the statistics that these weights were trained on."""
+    preprocessing = open_clip.get_model_preprocess_cfg(clip)
+    return Normalise(preprocessing["mean"], preprocessing["std"])
 
 
 def tokenise(texts: Sequence[str], limit: int) -> list[list[int]]:
@@ -29,13 +31,14 @@ def tokenise(texts: Sequence[str], limit: int) -> list[list[int]]:
     return [row[: int(row.argmax()) + 1].tolist() for row in rows]  # the end token has the highest id
 
 
-def encode_endings(clip: Any, prefix: Tensor, endings: Sequence[Sequence[int]], chunk: int = 64) -> Tensor:
+def encode_endings(clip: CLIP, prefix: Tensor, endings: Sequence[Sequence[int]], chunk: int = 64) -> Tensor:
     """Text features [K, C] of the prompts that begin with the embeddings `prefix` and go on with each list of tokens.
 
     The tower is causal, so the prefix is the same in every prompt. It is run once, with the endings packed behind it
     in one sequence and masked from each other, which gives the padded prompts' result for a small part of the work.
     """
     features, shared = [], len(prefix)
+    ahead = prefix.is_cuda  # a step need not wait for the GPU. Apple's would read freed memory (pytorch#139550)
     for start in range(0, len(endings), chunk):
         packed = [
             (token, shared + offset, owner)
@@ -44,16 +47,16 @@ def encode_endings(clip: Any, prefix: Tensor, endings: Sequence[Sequence[int]], 
         ]
         layout = torch.tensor([(0, at, -1) for at in range(shared)] + packed).T
         ends = shared - 1 + layout[2, shared:].bincount().cumsum(0)
-        tokens, positions, owners = layout.to(prefix.device, non_blocking=True)  # a step need not wait for the GPU
+        tokens, positions, owners = layout.to(prefix.device, non_blocking=ahead)
         visible = ((owners[:, None] == owners) | (owners == -1)).tril()
         sequence = torch.cat([prefix, clip.token_embedding(tokens[shared:])]) + clip.positional_embedding[positions]
         encoded = clip.transformer(sequence[None], attn_mask=visible)[0]
-        features.append(clip.ln_final(encoded[ends.to(prefix.device, non_blocking=True)]) @ clip.text_projection)
+        features.append(clip.ln_final(encoded[ends.to(prefix.device, non_blocking=ahead)]) @ clip.text_projection)
     return torch.cat(features)
 
 
 @torch.no_grad()
-def text_features(clip: Any, prompts: Sequence[str]) -> Tensor:
+def text_features(clip: CLIP, prompts: Sequence[str]) -> Tensor:
     """Unit vectors [K, C]."""
     rows = tokenise(prompts, clip.context_length)
     shared = 1
@@ -64,19 +67,19 @@ def text_features(clip: Any, prompts: Sequence[str]) -> Tensor:
 
 
 @torch.no_grad()
-def image_features(clip: Any, images: Tensor) -> Tensor:
+def image_features(clip: CLIP, images: Tensor) -> Tensor:
     """Unit vectors [B, C] of images in [0, 1]."""
-    return F.normalize(clip.encode_image(clip_normalise().to(images.device)(images)).float(), dim=-1)
+    return F.normalize(clip.encode_image(clip_normalise(clip).to(images.device)(images)).float(), dim=-1)
 
 
 @torch.no_grad()
-def patch_features(clip: Any, images: Tensor, size: int) -> Tensor:
+def patch_features(clip: CLIP, images: Tensor, size: int) -> Tensor:
     """[B, C, side, side] in the text features' space, from a ViT that sees images in [0, 1] at `size`.
 
     The last block gives only its values, since its attention would mix all patches (MaskCLIP; Zhou et al., 2022).
     """
     visual = clip.visual
-    patches = visual.conv1(clip_normalise().to(images.device)(resized(images, (size, size), antialias=True)))
+    patches = visual.conv1(clip_normalise(clip).to(images.device)(resized(images, (size, size), antialias=True)))
     grid = patches.shape[-2:]
     tokens = torch.cat([visual.class_embedding.expand(len(images), 1, -1), patches.flatten(2).mT], 1)
     tokens = visual.ln_pre(tokens + positions_for(visual.positional_embedding, grid))

@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
+from open_clip import CLIP
+from open_clip.modified_resnet import AttentionPool2d
 from torch import Tensor, nn
 
 from wsod_lightning.networks.clip import clip_normalise, positions_for
+from wsod_lightning.networks.devices import autocast
 from wsod_lightning.networks.layers import FusionStart, conv_block, input_fusion, resized
-from wsod_lightning.networks.precision import autocast
 from wsod_lightning.networks.prompts import ContextDecoder, LearnedPrompts
+from wsod_lightning.networks.stages import Inputs
 
 
 class CselOutput(NamedTuple):
@@ -20,7 +23,7 @@ class CselOutput(NamedTuple):
     category_logits: Tensor  # cm, Eq. 10, before the sigmoid
 
 
-def attention_pool(pool: Any, last_stage: Tensor) -> Tensor:
+def attention_pool(pool: AttentionPool2d, last_stage: Tensor) -> Tensor:
     """Eq. 3 and 4: the global token, then the dense ones, [B, 1 + H·W, C]. CLIP's own pool keeps only the first."""
     tokens = last_stage.flatten(2).transpose(1, 2)
     tokens = torch.cat([tokens.mean(1, keepdim=True), tokens], 1)
@@ -53,14 +56,14 @@ class CategoryDecoder(nn.Module):
 
 
 class Csel(nn.Module):
-    """Takes inputs [B, 3 or 4, H, W] in [0, 1], and works on them at `size`. `clip` has a ResNet image tower.
+    """Takes inputs in [0, 1], and works on them at `size`. `clip` has a ResNet image tower.
 
     With `mixed_clip`, its two towers, which are most of the work, run in bfloat16 where the processor has it.
     """
 
     def __init__(
         self,
-        clip: Any,
+        clip: CLIP,
         categories: Sequence[str],
         size: int,
         uses_depth: bool,
@@ -75,7 +78,7 @@ class Csel(nn.Module):
         self.size, self.mixed_clip = size, mixed_clip
         self.clip = clip.requires_grad_(False)
         self.clip.visual.requires_grad_(True)
-        self.normalise = clip_normalise()
+        self.normalise = clip_normalise(clip)
         self.fusion = input_fusion(fusion) if uses_depth else nn.Identity()
         self.prompts = LearnedPrompts(clip, categories, context_tokens)
         self.context_decoder = ContextDecoder(clip.visual.output_dim)
@@ -93,14 +96,16 @@ class Csel(nn.Module):
         with self._clip_precision():
             return self.prompts(self.clip).float()
 
-    def forward(self, inputs: Tensor, text: Tensor | None = None) -> CselOutput:
-        stages, similarity = self._match(self.normalise(inputs), self.text_features() if text is None else text)
+    def forward(self, inputs: Inputs, text: Tensor | None = None) -> CselOutput:
+        stages, similarity = self._match(
+            self.normalise.inputs(inputs).channels(), self.text_features() if text is None else text
+        )
         score = similarity[:, 1:].transpose(1, 2).unflatten(2, stages[-1].shape[-2:])  # [B, K, H4, W4]
         return CselOutput(similarity[:, 0], self.matching_head(score), self.decoder(stages, score))
 
-    def classify_masked(self, inputs: Tensor, mask: Tensor, text: Tensor) -> Tensor:
+    def classify_masked(self, inputs: Inputs, mask: Tensor, text: Tensor) -> Tensor:
         """Eq. 15-19: the cosines [B, K] of what a smoothed mask leaves visible."""
-        return self._match(self.normalise(inputs) * mask, text)[1][:, 0]
+        return self._match(self.normalise.inputs(inputs).channels() * mask, text)[1][:, 0]
 
     def _match(self, normalised: Tensor, text: Tensor) -> tuple[list[Tensor], Tensor]:
         images = self.fusion(resized(normalised, (self.size, self.size), antialias=True))  # Eq. 1
@@ -112,5 +117,5 @@ class Csel(nn.Module):
         cosines = F.normalize(tokens, dim=-1) @ F.normalize(text, dim=-1).transpose(1, 2)  # Eq. 7, 8
         return [stage.to(cosines.dtype) for stage in stages], cosines
 
-    def _clip_precision(self) -> AbstractContextManager[Any]:
+    def _clip_precision(self) -> AbstractContextManager[object]:
         return autocast(self.prompts.context.device) if self.mixed_clip else nullcontext()

@@ -1,16 +1,18 @@
 """Small pieces that several networks share."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from wsod_lightning.networks.stages import Inputs, Spec
+
 FusionStart = Literal["random", "identity"]
 
 
-def describe(module: nn.Module, **arguments: Any) -> dict[str, Any]:
+def describe(module: nn.Module, **arguments: object) -> Spec:
     """The class and keyword arguments that rebuild `module` offline."""
     return {"_target_": f"{type(module).__module__}.{type(module).__qualname__}", **arguments}
 
@@ -37,19 +39,21 @@ def conv_block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> n
 
 
 class Normalise(nn.Module):
-    """Standardise RGB as a pretrained network expects it, and centre the depth channel if there is one."""
+    """Standardise a photo as a pretrained network expects it."""
 
     mean: Tensor
     std: Tensor
 
     def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.tensor([*mean, 0.5]).view(1, 4, 1, 1), persistent=False)
-        self.register_buffer("std", torch.tensor([*std, 0.25]).view(1, 4, 1, 1), persistent=False)
+        self.register_buffer("mean", torch.tensor(mean).view(1, 3, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(std).view(1, 3, 1, 1), persistent=False)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        channels = inputs.shape[1]
-        return (inputs - self.mean[:, :channels]) / self.std[:, :channels]
+    def forward(self, photo: Tensor) -> Tensor:
+        return (photo - self.mean) / self.std
+
+    def inputs(self, inputs: Inputs) -> Inputs:
+        return inputs._replace(photo=self(inputs.photo), depth=None if inputs.depth is None else 4 * inputs.depth - 2)
 
 
 def input_fusion(start: FusionStart) -> nn.Conv2d:

@@ -1,12 +1,12 @@
 """The paper's decoder, Eq. 23-26."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from wsod_lightning.networks.layers import conv_block, describe, resized
+from wsod_lightning.networks.stages import Decoder, Inputs, Spec
 
 
 def _conv_norm(inputs: int, outputs: int, kernel: int | tuple[int, int], dilation: int = 1) -> nn.Sequential:
@@ -48,10 +48,11 @@ def pyramid_multiply(stages: Sequence[Tensor]) -> list[Tensor]:
     return products
 
 
-class PyramidDecoder(nn.Module):
-    def __init__(self, channels: Sequence[int], width: int = 32) -> None:
+class PyramidDecoder(Decoder):
+    def __init__(self, channels: Sequence[int], width: int = 32, dropout: float = 0) -> None:
         super().__init__()
         self.channels, self.width = list(channels), width
+        self.dropout = nn.Dropout2d(dropout)  # the paper has none
         # The first stage skips the GCM, but Eq. 24 needs it at the same width as the others.
         self.contexts = nn.ModuleList(
             [conv_block(channels[0], width, 1), *(GlobalContextModule(count, width) for count in channels[1:])]
@@ -59,12 +60,12 @@ class PyramidDecoder(nn.Module):
         self.merges = nn.ModuleList(conv_block(2 * width, width) for _ in channels[1:])
         self.head = nn.Conv2d(width, 1, 1)
 
-    def forward(self, features: Sequence[Tensor], inputs: Tensor) -> Tensor:
-        stages = [context(stage) for context, stage in zip(self.contexts, features, strict=True)]  # Eq. 23
+    def forward(self, maps: Sequence[Tensor], inputs: Inputs) -> Tensor:
+        stages = [context(self.dropout(stage)) for context, stage in zip(self.contexts, maps, strict=True)]  # Eq. 23
         *finer, decoded = pyramid_multiply(stages)
         for merge, stage in zip(self.merges, reversed(finer), strict=True):  # Eq. 25
             decoded = merge(torch.cat([resized(decoded, stage.shape[-2:]), stage], 1))
         return self.head(decoded)  # Eq. 26, before the sigmoid
 
-    def spec(self) -> dict[str, Any]:
+    def spec(self) -> Spec:
         return describe(self, channels=self.channels, width=self.width)

@@ -1,13 +1,14 @@
 """A light decoder for a ViT's coarse tokens, which takes its edges from the pixels."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from wsod_lightning.networks.devices import laid_out
 from wsod_lightning.networks.layers import conv_block, describe, resized
+from wsod_lightning.networks.stages import Decoder, Inputs, Spec
 
 _CELLS = 22  # along each side, for local means
 _REACH, _COLOUR_SCALE = 2, 0.1  # of the bilateral filter
@@ -18,7 +19,7 @@ def local_contrast(pixels: Tensor, logits: Tensor) -> Tensor:
     """How much nearer each pixel is to the mean of the object around it than to that of the background, in [-1, 1].
 
     A few channels can learn that an edge is there, but not which side of it this image's object lies on.
-    Channel 0 compares colour, and channel 1, if there is depth, compares depth.
+    `pixels` are colours or depth.
     """
     saliency = logits.detach().sigmoid()
     distances = []
@@ -28,13 +29,13 @@ def local_contrast(pixels: Tensor, logits: Tensor) -> Tensor:
         )
         sums = F.avg_pool2d(cells, 3, 1, 1)
         squares = (pixels - resized(sums[:, :-1] / (sums[:, -1:] + 1e-4), pixels.shape[-2:])).square()
-        distances.append(torch.cat([squares[:, :3].sum(1, keepdim=True), squares[:, 3:]], 1))
+        distances.append(squares.sum(1, keepdim=True))
     to_object, to_background = distances
     return (to_background - to_object) / (to_background + to_object + 0.05)
 
 
-def evened_out(logits: Tensor, colours: Tensor) -> Tensor:
-    """Each pixel takes the mean saliency of the like-coloured pixels around it, twice over: a bilateral filter.
+def bilateral_filter(logits: Tensor, colours: Tensor) -> Tensor:
+    """Each pixel takes the mean saliency of the like-coloured pixels around it, twice over.
 
     The IoU loss draws hard outlines. This moves them onto an edge nearby, and leaves them soft where there is none.
     """
@@ -62,15 +63,17 @@ class Refinement(nn.Module):
         self.blocks = nn.Sequential(*(conv_block(*pair) for pair in zip(sizes, widths, strict=False)))
         self.head = nn.Conv2d(widths[-1], 1, 1)
 
-    def forward(self, coarse: Tensor, logits: Tensor, detail: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, coarse: Tensor, logits: Tensor, detail: Tensor, guides: Sequence[Tensor]
+    ) -> tuple[Tensor, Tensor]:
         size = detail.shape[-2:]
         logits = resized(logits, size)
-        cues = [local_contrast(resized(pixels, size), logits), (logits.detach() / 2).tanh()]
+        cues = [*(local_contrast(resized(guide, size), logits) for guide in guides), (logits.detach() / 2).tanh()]
         features = self.blocks(torch.cat([resized(coarse, size), detail, *cues], 1))
         return features, logits + self.head(features)
 
 
-class SharpDecoder(nn.Module):
+class SharpDecoder(Decoder):
     """Finds the object among the tokens, then redraws it at a quarter and at half of the input's size."""
 
     def __init__(
@@ -93,26 +96,26 @@ class SharpDecoder(nn.Module):
         for layer in self.modules():
             if isinstance(layer, nn.BatchNorm2d):
                 layer.momentum = 0.03  # batches are small, so the last few must not set the statistics
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, features: Sequence[Tensor], inputs: Tensor) -> Tensor:
-        grid = features[-1].shape[-2:]
+    def forward(self, maps: Sequence[Tensor], inputs: Inputs) -> Tensor:
+        grid = maps[-1].shape[-2:]
         # The last map is spared the dropout. For DINOv2 it is the attention, which is what finds small objects.
-        kept = [self.dropout(resized(maps, grid)) for maps in features[:-1]]
-        tokens = self.tokens(torch.cat([*kept, features[-1]], 1))
+        kept = [self.dropout(resized(stage, grid)) for stage in maps[:-1]]
+        tokens = self.tokens(torch.cat([*kept, maps[-1]], 1))
         # Saliency is relative, so each token is set against a summary of what stands out in the whole image.
         gaze = self.gaze(tokens).flatten(2).softmax(2).unflatten(2, grid)
         tokens = tokens + self.context(tokens + self.scene((gaze * tokens).sum((2, 3), keepdim=True)))
         tokens = tokens + resized(self.layout(tokens), grid)
 
-        inputs = inputs.contiguous(memory_format=torch.channels_last)
-        half, pixels = self.half_detail(inputs), F.avg_pool2d(inputs, 2)
-        decoded, logits = self.at_quarter(self.enlarge(tokens), self.head(tokens), self.quarter_detail(half), pixels)
-        logits = self.at_half(decoded, logits, half, pixels)[1]
+        seen = inputs if self.uses_depth else Inputs(inputs.photo)
+        half = self.half_detail(laid_out(seen.channels()))
+        guides = [F.avg_pool2d(laid_out(pixels), 2) for pixels in (seen.photo, seen.depth) if pixels is not None]
+        decoded, logits = self.at_quarter(self.enlarge(tokens), self.head(tokens), self.quarter_detail(half), guides)
+        logits = self.at_half(decoded, logits, half, guides)[1]
         # The filter has no weights, so training is spared its cost.
-        return evened_out(logits, pixels[:, :3]) if self.even_out and not self.training else logits
+        return bilateral_filter(logits, guides[0]) if self.even_out and not self.training else logits
 
-    def spec(self) -> dict[str, Any]:
+    def spec(self) -> Spec:
         return describe(
             self, channels=self.channels, uses_depth=self.uses_depth, width=self.width, even_out=self.even_out
         )

@@ -1,48 +1,68 @@
 """The SOD network: the only one that prediction needs."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
 from torch import Tensor, nn
 
 from wsod_lightning.networks.backbones import Backbone
+from wsod_lightning.networks.devices import laid_out
+from wsod_lightning.networks.fusion import DepthFusion
 from wsod_lightning.networks.layers import FusionStart, Normalise, describe, input_fusion
+from wsod_lightning.networks.stages import Decoder, Features, Inputs, SaliencyNetwork, Spec, mean
 
 
-class SodNetwork(nn.Module):
-    """Inputs [B, 3 or 4, size, size] in [0, 1] to saliency logits [B, 1, h, w].
+class SodNetwork(SaliencyNetwork):
+    """`fusion` says where depth enters, besides a decoder that reads it.
 
-    With `fusion`, depth enters before the backbone (Eq. 1). Without it only the decoder sees depth.
+    "random" and "identity" are two starts of the paper's Eq. 1, which comes before the backbone and so leaves no trunk
+    to cache. "after_trunk" adds depth to the backbone's maps.
     """
 
     def __init__(
-        self, backbone: Backbone, decoder: Any, size: int, uses_depth: bool, fusion: FusionStart | None = None
+        self,
+        backbone: Backbone,
+        decoder: nn.Module,
+        size: int,
+        uses_depth: bool,
+        fusion: FusionStart | Literal["after_trunk"] | None = None,
+        either_direction: bool = True,
     ) -> None:
-        super().__init__()
-        self.size, self.uses_depth = size, uses_depth
-        self.fusion_start = fusion if uses_depth else None
+        super().__init__(size, uses_depth, either_direction)
+        self.fusion_kind = fusion = fusion if uses_depth else None
         self.normalise = Normalise(backbone.mean, backbone.std)
-        self.fusion = input_fusion(self.fusion_start) if self.fusion_start else None
+        self.input_fusion = input_fusion(fusion) if fusion and fusion != "after_trunk" else None
         self.backbone = backbone
+        self.fusion = DepthFusion(backbone.channels) if fusion == "after_trunk" else None
         self.decoder = decoder
 
     @property
-    def has_fixed_features(self) -> bool:
-        """Whether the backbone's maps depend on the photo alone, so that they can be computed once."""
-        return self.backbone.frozen and self.fusion is None
+    def has_trunk(self) -> bool:
+        """Whether a part of the backbone depends on the photo alone, so that it can be computed once."""
+        return self.backbone.frozen and self.input_fusion is None
 
-    def forward(self, inputs: Tensor, features: Sequence[Tensor] | None = None) -> Tensor:
-        inputs = self.normalise(inputs)
-        if features is None:
-            features = self.backbone(inputs[:, :3] if self.fusion is None else self.fusion(inputs))  # Eq. 1, 22
-        return self.decoder(features, inputs)
+    def logits(self, inputs: Inputs, features: Features | None = None) -> Tensor:
+        views = [self.normalise.inputs(view) for view in self.views(inputs)]
+        if self.input_fusion is not None:
+            return mean([self._decode(self.backbone(self.input_fusion(view.channels())), view) for view in views])
+        maps = self.backbone.tail(features or self.backbone.trunk(views[0].photo))  # Eq. 22
+        return mean([self._decode(maps, view) for view in views])
 
-    def spec(self) -> dict[str, Any]:
+    def spec(self) -> Spec:
         return describe(
             self,
             backbone=self.backbone.spec(),
-            decoder=self.decoder.spec(),
+            decoder=self.decoder.spec(),  # type: ignore[operator]
             size=self.size,
             uses_depth=self.uses_depth,
-            fusion=self.fusion_start,
+            fusion=self.fusion_kind,
+            either_direction=self.either_direction,
+        )
+
+    def _decode(self, maps: Sequence[Tensor], inputs: Inputs) -> Tensor:
+        if self.fusion is not None:
+            maps = self.fusion(maps, inputs)
+        # A model file of version 1 may name a user's decoder, which takes one array.
+        return self.decoder(
+            list(map(laid_out, maps)), inputs if isinstance(self.decoder, Decoder) else inputs.channels()
         )

@@ -1,10 +1,12 @@
 """Pretrained weights: fetching them, and telling one set from another."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
-from torch import nn
+import torch
+from torch import Tensor
 
 from wsod_lightning.errors import WsodError
 
@@ -23,8 +25,16 @@ def fetching(name: str) -> Iterator[None]:
         ) from error
 
 
-def weights_digest(module: nn.Module) -> str:
+def published_file(name: str, file: str) -> Path:
+    """Of a folder, or of a repository on the Hugging Face hub."""
+    from huggingface_hub import hf_hub_download
+
+    return Path(name, file) if Path(name).is_dir() else Path(hf_hub_download(name, file))
+
+
+def weights_digest(weights: Mapping[str, Tensor]) -> str:
     content = hashlib.sha256()
-    for tensor in module.state_dict().values():
-        content.update(tensor.cpu().contiguous().numpy().data)
+    for name, tensor in sorted(weights.items()):
+        content.update(name.encode())
+        content.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     return content.hexdigest()

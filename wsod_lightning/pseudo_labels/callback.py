@@ -1,85 +1,115 @@
 """The loop that closes the system: new pseudo labels every τ epochs, written back into the DataModule."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import AbstractContextManager, closing, nullcontext
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 import torch
-from lightning import Callback, Trainer
+from lightning import Callback, LightningModule, Trainer
 from PIL import Image
 from torch import Tensor
 from tqdm import tqdm
 
-from wsod_lightning.data.datamodule import BLOCK, SaliencyData
-from wsod_lightning.data.preprocess import Refiner, to_uint8
-from wsod_lightning.pseudo_labels.evidence import Evidence, Witnesses
+from wsod_lightning.caching.arrays import CachedArrays
+from wsod_lightning.caching.image_set import ImageSet, TrainingSet
+from wsod_lightning.data.masks import read_map
+from wsod_lightning.data.preprocess import resize, to_uint8
+from wsod_lightning.pseudo_labels.discovery import Found
+from wsod_lightning.pseudo_labels.evidence import Evidence, Snapshot
 from wsod_lightning.pseudo_labels.history import LabelHistory
 from wsod_lightning.pseudo_labels.initial import InitialLabels
-from wsod_lightning.pseudo_labels.refiner_pool import refine_all, refiner_workers
 from wsod_lightning.pseudo_labels.rules import UpdateRule
+from wsod_lightning.stopwatch import Stopwatch
 
+Pairs = Iterable[tuple[np.ndarray, np.ndarray]]  # photos with their maps
 RoundReport = Callable[[dict[str, float], Image.Image], None]
+_BLOCK = 256  # labels that the processes exchange at a time, so that a large set is never in memory twice
+
+
+class LabelStore(Protocol):
+    """The DataModule."""
+
+    training: TrainingSet
+    features: Mapping[ImageSet, CachedArrays]
+
+    def set_pseudo_labels(self, place: int | slice, labels: Tensor) -> None: ...
+
+
+@dataclass(frozen=True)
+class LabelRecipe:
+    """How labels are made."""
+
+    initial: InitialLabels
+    rule: UpdateRule | None  # None keeps round 0
+    tau: int  # epochs in a round
+    batch_size: int
+    discover: Callable[[TrainingSet, torch.device], Found]
+    refiners: Sequence[Callable[[Pairs], Generator[np.ndarray, None, None]]] = ()
 
 
 class PseudoLabelRefresh(Callback):
-    """Makes round 0 before the first epoch and, if there is a `rule`, another round every `tau` epochs.
+    """Makes round 0 before the first epoch, and another round every `tau` epochs.
 
     The LightningModule has the networks as `sod` and `csel`. Each process of a run makes its share of the labels.
     """
 
     def __init__(
         self,
-        data: SaliencyData,
-        initial: InitialLabels,
-        rule: UpdateRule | None,
-        refiner: Refiner | None,
-        tau: int,
+        recipe: LabelRecipe,
+        data: LabelStore,
         history: LabelHistory,
         report: RoundReport,
-        workers: int | None = None,
-        timed: Callable[[str], AbstractContextManager[Any]] = nullcontext,
+        stopwatch: Stopwatch,
     ) -> None:
-        self.data, self.initial, self.rule, self.refiner, self.tau = data, initial, rule, refiner, tau
-        self.history, self.report, self.workers, self.timed = history, report, workers, timed
+        self.recipe, self.data, self.history, self.report, self.stopwatch = recipe, data, history, report, stopwatch
+        self.found: Found | None = None  # kept in the checkpoint, so that a run discovers once
 
     @torch.no_grad()
-    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # The last hook before the loader's workers start to prefetch.
         if self.history.rounds:
             return
-        with self.timed("initial_labels"):
-            self._write_back(trainer, self.initial(self.data.training, self._share(trainer), pl_module.device))
-            self._record(self._witnesses(pl_module), epoch=0, confidence=None)
+        with self.stopwatch("initial_labels"):
+            snapshot = self._snapshot(pl_module)
+            self._write_back(trainer, self._first_labels(snapshot, self._share(trainer)))
+            self._record(snapshot, epoch=0, confidence=None)
 
     @torch.no_grad()
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         epochs = trainer.current_epoch + 1
-        if self.rule is None or epochs % self.tau:
+        if self.recipe.rule is None or epochs % self.recipe.tau:
             return
         pl_module.eval()
-        with self.timed("refresh"):
-            witnesses, weights = self._witnesses(pl_module), torch.zeros(2, len(self.data.training))
-            self._write_back(trainer, self._propose(trainer, self.rule, witnesses, weights))
+        with self.stopwatch("refresh"):
+            snapshot, weights = self._snapshot(pl_module), torch.zeros(2, len(self.data.training))
+            self._write_back(trainer, self._propose(trainer, self.recipe.rule, snapshot, weights))
             judged, confidence = self._joined(trainer, weights)
-            self._record(witnesses, epochs, confidence if judged.any() else None)
+            self._record(snapshot, epochs, confidence if judged.any() else None)
         pl_module.train()
 
     def state_dict(self) -> dict[str, Any]:
-        return self.history.state_dict()
+        return self.history.state_dict() | {"found": self.found and list(self.found)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.history.load_state_dict(state_dict)
+        self.found = Found(*state_dict["found"]) if state_dict.get("found") else None
 
-    def _propose(
-        self, trainer: Trainer, rule: UpdateRule, witnesses: Witnesses, weights: Tensor
-    ) -> Iterator[np.ndarray]:
+    def _first_labels(self, snapshot: Snapshot, share: range) -> Iterator[np.ndarray]:
+        initial, size = self.recipe.initial, (snapshot.images.size,) * 2
+        provided = [snapshot.images.samples[index].initial if initial.use_provided else None for index in share]
+        wanted = [index for index, path in zip(share, provided, strict=True) if path is None]
+        made = initial(snapshot, wanted) if wanted else iter(())
+        return (resize(read_map(path), size) if path else next(made) for path in provided)
+
+    def _propose(self, trainer: Trainer, rule: UpdateRule, snapshot: Snapshot, weights: Tensor) -> Iterator[np.ndarray]:
         """Yield the rule's labels, and note in `weights` whether each was judged, and how."""
         share, precision = self._share(trainer), trainer.precision_plugin.forward_context
-        batch_size = self.data.batch_size * (4 if witnesses.device.type == "cuda" else 1)  # no gradients to hold
+        batch_size = self.recipe.batch_size * (4 if snapshot.device.type == "cuda" else 1)  # no gradients to hold
         for start in range(0, len(share), batch_size):
             indices = list(share[start : start + batch_size])
-            evidence = Evidence(witnesses, indices)
+            evidence = Evidence(snapshot, indices)
             with precision():
                 proposal = rule(evidence)
             if proposal.confidence is not None:
@@ -89,29 +119,30 @@ class PseudoLabelRefresh(Callback):
     def _write_back(self, trainer: Trainer, maps: Iterable[np.ndarray]) -> None:
         images, share = self.data.training, self._share(trainer)
         title = f"Pseudo labels, round {len(self.history.rounds)}"
-        with closing(self._refined(trainer, maps)) as labels:  # so that the workers end at once on any error
-            progress = tqdm(labels, title, len(share), unit="image", disable=not trainer.is_global_zero)
+        with ExitStack() as workers:  # so that they end at once on any error
+            for refine in self.recipe.refiners:
+                photos = (images.pixels(index)[0] for index in share)
+                maps = workers.enter_context(closing(refine(zip(photos, maps, strict=True))))
+            progress = tqdm(maps, title, len(share), unit="image", disable=not trainer.is_global_zero)
             for index, label in zip(share, progress, strict=True):
                 self.data.set_pseudo_labels(index, torch.tensor(label))
         if trainer.world_size > 1:
             own = torch.zeros(len(images), 1, 1, dtype=torch.uint8)
             own[list(share)] = 1
-            for block in (slice(start, start + BLOCK) for start in range(0, len(images), BLOCK)):
+            for block in (slice(start, start + _BLOCK) for start in range(0, len(images), _BLOCK)):
                 self.data.set_pseudo_labels(block, self._joined(trainer, images.pseudo_labels[block] * own[block]))
 
-    def _refined(self, trainer: Trainer, maps: Iterable[np.ndarray]) -> Generator[np.ndarray, None, None]:
-        if self.refiner is not None:
-            inputs = self.data.training.inputs
-            photos = (np.ascontiguousarray(inputs[index][:3].transpose(1, 2, 0)) for index in self._share(trainer))
-            workers = self.workers or refiner_workers(trainer.num_devices)
-            maps = refine_all(self.refiner, zip(photos, maps, strict=True), workers)
-        yield from maps
+    def _record(self, snapshot: Snapshot, epoch: int, confidence: Tensor | None) -> None:
+        self.report(self.history.record(snapshot, epoch, confidence), self.history.panel())
 
-    def _record(self, witnesses: Witnesses, epoch: int, confidence: Tensor | None) -> None:
-        self.report(self.history.record(witnesses, epoch, confidence), self.history.panel())
+    def _snapshot(self, module: Any) -> Snapshot:
+        images = self.data.training
 
-    def _witnesses(self, module: Any) -> Witnesses:
-        return Witnesses(self.data.training, module.sod, module.csel, module.device)
+        def found() -> Found:
+            self.found = self.found or self.recipe.discover(images, module.device)
+            return self.found
+
+        return Snapshot(images, self.data.features.get(images), module.sod, module.csel, found, module.device)
 
     def _share(self, trainer: Trainer) -> range:
         return range(trainer.global_rank, len(self.data.training), trainer.world_size)

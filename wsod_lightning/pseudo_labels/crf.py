@@ -1,13 +1,23 @@
 """The dense CRF of Eq. 21, which snaps a soft map to the image's edges. No torch here: worker processes import it."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import numpy as np
-from pydensecrf.densecrf import DenseCRF2D
 
 from wsod_lightning.data.preprocess import resize, to_uint8
+from wsod_lightning.errors import WsodError
 
 STATED_SIZE = 256  # the side, in pixels, for which the spatial widths are given
+
+
+def require_crf() -> None:
+    if find_spec("pydensecrf") is None:
+        raise WsodError(
+            "The dense CRF needs pydensecrf2, which builds on Python 3.11 and 3.12 only. Install this package "
+            "under one of those, or use the learned refiner: --refine in place of --crf, or in training "
+            "crf=off refiner=learned."
+        )
 
 
 @dataclass(frozen=True)
@@ -22,8 +32,13 @@ class DenseCrf:
     bilateral_srgb: float = 5.0
     bilateral_weight: float = 5.0
 
+    def __post_init__(self) -> None:
+        require_crf()
+
     def __call__(self, image: np.ndarray, saliency: np.ndarray) -> np.ndarray:
         """Take uint8 [H, W, 3] and uint8 [H, W] to the soft foreground, uint8 [H, W]."""
+        from pydensecrf.densecrf import DenseCRF2D
+
         if image.shape != (*saliency.shape, 3) or not image.dtype == saliency.dtype == np.uint8:
             raise ValueError(
                 "Expected a uint8 image [H, W, 3] and a uint8 map [H, W], "

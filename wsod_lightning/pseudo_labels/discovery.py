@@ -1,65 +1,67 @@
 """Finding salient objects without a mask: DINOv2 proposes them, and the category word chooses among them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from open_clip import CLIP
 from torch import Tensor
 
-from wsod_lightning.cache import CachedArrays, digest, source_digest
-from wsod_lightning.data.image_set import TrainingSet, fill, unit_range, unpack
-from wsod_lightning.networks.backbones import DinoBackbone
-from wsod_lightning.networks.weights import weights_digest
-from wsod_lightning.pseudo_labels.features import backbone_features
+from wsod_lightning.caching.arrays import CachedArrays
+from wsod_lightning.caching.features import trunk_features
+from wsod_lightning.caching.image_set import TrainingSet, unit_range
+from wsod_lightning.digests import code_digest, digest
+from wsod_lightning.networks.dino import DinoBackbone
 from wsod_lightning.pseudo_labels.handcrafted import handcrafted_saliency
 from wsod_lightning.pseudo_labels.patches import PatchGraph, shares
+from wsod_lightning.pseudo_labels.settings import DiscoverySettings
 from wsod_lightning.pseudo_labels.words import Reading, WordReader
 
-CONTRAST_SHARE = 0.35  # of the seeds
-WORD_SHARE = 0.2
-PERSON = 0.75  # the probability from which CLIP is believed that there is one
-SEEN = 0.001  # below this probability everywhere, CLIP does not see the word at all
-RIVAL = 0.3  # an object is dropped below this part of the best object's match with the word
-CANDIDATE = 0.7  # of a map's mean on its object
-
-_METHOD = source_digest(
-    __file__, "discovery.py", "patches.py", "words.py", "handcrafted.py", "vocabulary.py", "vocabulary.txt"
-)
+log = logging.getLogger(__name__)
 
 
-def salient_seeds(attention: Tensor, contrast: Tensor) -> Tensor:
+class Found(NamedTuple):
+    """For each image, on the grid of patches: float16 [images, side, side]."""
+
+    objects: Tensor  # logits
+    word_maps: Tensor
+
+
+def salient_seeds(graph: PatchGraph, attention: Tensor, contrast: Tensor) -> Tensor:
     """Where DINOv2 attends, and more so where colour and depth stand out too."""
-    attended = shares(attention * (contrast + 0.35))
-    return attended.lerp(shares(contrast), CONTRAST_SHARE)
+    attended = shares(attention * (contrast + graph.settings.contrast_floor))
+    return attended.lerp(shares(contrast), graph.settings.contrast_share)
 
 
 def named_object(graph: PatchGraph, seeds: Tensor, reading: Reading) -> Tensor:
     """The saliency of the whole objects that match the word best."""
     seeds = shares(seeds * reading.thing)
-    if reading.word.max() < SEEN:
+    if reading.word.max() < graph.settings.seen:
         return graph.grow(seeds)
-    seeds = seeds.lerp(shares(reading.hint), WORD_SHARE)
+    seeds = seeds.lerp(shares(reading.hint), graph.settings.word_share)
     salient = graph.grow(seeds)
-    candidates = _outline(salient) | _outline(graph.grow(reading.hint))
+    candidates = _outline(graph, salient) | _outline(graph, graph.grow(reading.hint))
     objects = graph.objects(candidates)
     matches = [reading.word[part].sum() / part.sum().sqrt() for part in objects]
-    rivals = [part for part, match in zip(objects, matches, strict=True) if match < RIVAL * max(matches)]
+    least = graph.settings.rival * max(matches, default=0)
+    rivals = [part for part, match in zip(objects, matches, strict=True) if match < least]
     if not rivals:
         return salient
     dropped = torch.stack(rivals).any(0)
     chosen = (candidates & ~dropped) * (seeds + 0.5 / len(seeds))
-    return graph.grow(chosen, shares(graph.border).lerp(shares(dropped.float()), 0.3))
+    return graph.grow(chosen, shares(graph.border).lerp(shares(dropped.float()), graph.settings.rival_as_background))
 
 
 def with_holders(graph: PatchGraph, saliency: Tensor, reading: Reading) -> Tensor:
     """Add the people who touch the object. DINOv2 attends to the ball, and a viewer to the player as well."""
-    if reading.person.max() < PERSON:
+    if reading.person.max() < graph.settings.person:
         return saliency
     seeds = (reading.person / reading.person.max()).square()
-    # The frame often cuts a person, so there the border is no background. The gain takes in their clothes.
-    people = 1.15 * graph.grow(seeds, graph.border * (1 - seeds).square())
+    # The frame often cuts a person, so there the border is no background.
+    people = graph.settings.person_gain * graph.grow(seeds, graph.border * (1 - seeds).square())
     near = graph.widened(saliency > 0.5)
     for person in graph.objects(people > 0.5):
         if (person & near).any():
@@ -72,52 +74,60 @@ def word_map(graph: PatchGraph, seeds: Tensor, chosen: Tensor, reading: Reading)
 
     It is blank where CLIP does not see the word.
     """
-    if reading.word.max() < SEEN:
+    if reading.word.max() < graph.settings.seen:
         return torch.zeros_like(chosen)
     ruled_out = (graph.grow(seeds * reading.thing) - chosen).relu()
     return chosen + with_holders(graph, graph.grow(reading.hint), reading) - ruled_out
 
 
-def _outline(saliency: Tensor) -> Tensor:
+def _outline(graph: PatchGraph, saliency: Tensor) -> Tensor:
     """Relative to the map's own height, so that a small object is a candidate too."""
-    return saliency > CANDIDATE * saliency[saliency >= saliency.max() / 2].mean()
+    return saliency > graph.settings.candidate * saliency[saliency >= saliency.max() / 2].mean()
 
 
-@dataclass(frozen=True)
 class Discovery:
     """`backbone` and `clip` build the models, which are in memory only during a call."""
 
-    backbone: Callable[[], DinoBackbone]
-    clip: Callable[[], Any]
-    clip_size: int = 160
-    use_category: bool = True
+    def __init__(
+        self,
+        backbone: Callable[[], DinoBackbone],
+        clip: Callable[[], CLIP],
+        clip_size: int = 160,
+        use_category: bool = True,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.backbone, self.clip, self.clip_size, self.use_category = backbone, clip, clip_size, use_category
+        self.settings = DiscoverySettings(**settings or {})
 
-    def __call__(self, images: TrainingSet, device: torch.device) -> CachedArrays:
-        """For each image, [2, side, side]: its saliency, which passes one half at the outline, and its word map."""
-        with torch.random.fork_rng([]):  # building a model draws random numbers, which are the training's
-            backbone, clip = self.backbone().freeze(), self.clip() if self.use_category else None
-        settings = [images.size, _METHOD, backbone.spec(), weights_digest(backbone)]
-        settings += [self.clip_size, weights_digest(clip)] if clip else []
-        keys = [digest([key, images.category_name(index)]) for index, key in enumerate(images.inputs.keys)]
-        found = CachedArrays.under(images.cache_dir, "objects", settings, keys)
-        if not found.missing():
-            return found
-        with torch.autocast(device.type, enabled=False):  # the cache is the same whichever stage fills it
-            features = backbone_features(backbone, images, device)
-            read = WordReader(clip, self.clip_size, images, device) if clip else None
-
-            def find(index: int) -> np.ndarray:
-                *tokens, attention = (maps.float().permute(2, 0, 1) for maps in unpack(features[index]))
-                graph = PatchGraph(tokens[-2:], unit_range(torch.from_numpy(images.inputs[index])))
-                contrast = unit_range(torch.from_numpy(handcrafted_saliency(images.inputs[index])))
-                seeds = salient_seeds(attention.exp().mean(0).flatten(), graph.pooled(contrast[None])[0])
-                if read is None:
-                    maps = [graph.grow(seeds), torch.zeros_like(seeds)]
-                else:
-                    reading = read(index, graph)
-                    chosen = with_holders(graph, named_object(graph, seeds, reading), reading)
-                    maps = [chosen, word_map(graph, seeds, chosen, reading)]
-                return torch.stack(maps).view(2, graph.side, graph.side).numpy()
-
-            fill(found, lambda indices: map(find, indices), "Finding objects")
+    def __call__(self, images: TrainingSet, device: torch.device) -> Found:
+        # Building a model draws random numbers, which are the training's. The cache is the same in any precision.
+        with torch.random.fork_rng([]), torch.autocast(device.type, enabled=False):
+            features = trunk_features(self.backbone().freeze(), images, device)
+            read = WordReader(self.clip(), self.clip_size, images, device) if self.use_category else None
+            settings = [code_digest(__name__), asdict(self.settings), features.folder.name, read and read.identity]
+            keys = [digest([key, images.category_name(index)]) for index, key in enumerate(images.keys)]
+            maps = CachedArrays.under(images.cache_dir, "objects", settings, keys)
+            maps.fill(lambda index: self._find(images, index, features, read), "Finding objects")
+        found = Found(*torch.from_numpy(maps.stack(range(len(images)))).half().unbind(1))
+        if read and (unseen := [index for index, word_map in enumerate(found.word_maps) if not word_map.any()]):
+            log.info(
+                f"CLIP sees the category nowhere in {len(unseen)} of {len(images)} images, such as "
+                f"{images.samples[unseen[0]].name} ({images.category_name(unseen[0])}). There it chooses nothing."
+            )
         return found
+
+    def _find(self, images: TrainingSet, index: int, features: CachedArrays, read: WordReader | None) -> np.ndarray:
+        batch = images.batch([index], features).on(torch.device("cpu"))
+        assert batch.features is not None
+        *tokens, attention = (maps[0] for maps in batch.features.maps)
+        graph = PatchGraph(tokens[-2:], batch.inputs, self.settings)
+        contrast = unit_range(torch.from_numpy(handcrafted_saliency(*images.pixels(index))))
+        seeds = salient_seeds(graph, attention.exp().mean(0).flatten(), graph.pooled(contrast[None])[0])
+        if read is None:
+            maps = [graph.grow(seeds), torch.zeros_like(seeds)]
+        else:
+            reading = read(index, graph)
+            chosen = with_holders(graph, named_object(graph, seeds, reading), reading)
+            maps = [chosen, word_map(graph, seeds, chosen, reading)]
+        maps[0] = self.settings.outline_steepness * (maps[0] - 0.5)
+        return torch.stack(maps).view(2, graph.side, graph.side).numpy()

@@ -1,27 +1,30 @@
-"""What an update rule may look at."""
+"""What first labels, update rules and judges may look at."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.utils.data import default_collate
 
-from wsod_lightning.data.datamodule import Batch, as_floats, cached_maps
-from wsod_lightning.data.image_set import TrainingSet
+from wsod_lightning.caching.arrays import CachedArrays
+from wsod_lightning.caching.image_set import TrainingSet
 from wsod_lightning.networks.csel import Csel, CselOutput
 from wsod_lightning.networks.layers import resized
 from wsod_lightning.networks.sod import SodNetwork
+from wsod_lightning.networks.stages import mean
+from wsod_lightning.pseudo_labels.discovery import Found
 
 
 @dataclass
-class Witnesses:
+class Snapshot:
     """The images and the networks at one moment of training."""
 
     images: TrainingSet
+    features: CachedArrays | None  # the trunk's
     sod: SodNetwork
     trained_csel: Csel | None
+    found: Callable[[], Found]  # runs the discovery, the first time that it is called
     device: torch.device
 
     @property
@@ -38,32 +41,44 @@ class Witnesses:
 class Evidence:
     """A batch of unaugmented images. Maps are [B, 1, size, size] in [0, 1], each computed when first asked for."""
 
-    def __init__(self, witnesses: Witnesses, indices: Sequence[int]) -> None:
-        self.witnesses, self.indices = witnesses, indices
-        batch: Batch = default_collate([witnesses.images[index] for index in indices])
-        batch = {name: values.to(witnesses.device) for name, values in batch.items()}
-        maps = as_floats(batch)
-        self.inputs, self.features, self.category = maps["inputs"], cached_maps(maps), batch["category"]
-        self.label = maps["label"]  # the paper's pm
+    def __init__(self, snapshot: Snapshot, indices: Sequence[int]) -> None:
+        self.snapshot, self.batch = snapshot, snapshot.images.batch(indices, snapshot.features).on(snapshot.device)
+        assert self.batch.target is not None and self.batch.inputs.words is not None
+        self.label, self.category = self.batch.target, self.batch.inputs.words  # the label is the paper's pm
+
+    @property
+    def inputs(self) -> Tensor:
+        return self.batch.inputs.channels()
 
     @cached_property
     def prediction(self) -> Tensor:
         """The paper's m."""
-        return self._as_map(self.witnesses.sod(self.inputs, self.features))
+        return self._as_map(self.snapshot.sod.logits(self.batch.inputs, self.batch.features))
 
     @property
     def matching_map(self) -> Tensor:
         """The paper's sm."""
-        return self._as_map(self._csel_output.matching_logits)
+        return self._as_map(mean([output.matching_logits for output in self._csel_outputs]))
 
     @cached_property
     def category_map(self) -> Tensor:
         """The paper's cm."""
-        return self._as_map(self._csel_output.category_logits)
+        return self._as_map(mean([output.category_logits for output in self._csel_outputs]))
 
     @cached_property
-    def _csel_output(self) -> CselOutput:
-        return self.witnesses.csel(self.inputs, self.witnesses.text)
+    def word_map(self) -> Tensor:
+        """On the grid of patches: high on the named object, and below zero on what the word ruled out."""
+        return self.snapshot.found().word_maps[self.batch.indices, None].to(self.snapshot.device).float()
+
+    def similarity(self, mask: Tensor) -> Tensor:
+        """Eq. 16-19: [B], how like its category CSEL finds each image when only the mask is visible."""
+        csel, text = self.snapshot.csel, self.snapshot.text
+        cosines = mean([csel.classify_masked(view, mask, text) for view in self.batch.inputs.directions()])
+        return cosines.gather(1, self.category[:, None])[:, 0]
+
+    @cached_property
+    def _csel_outputs(self) -> list[CselOutput]:
+        return [self.snapshot.csel(view, self.snapshot.text) for view in self.batch.inputs.directions()]
 
     def _as_map(self, logits: Tensor) -> Tensor:
         return resized(logits.float(), self.label.shape[-2:]).sigmoid()

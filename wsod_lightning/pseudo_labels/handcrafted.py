@@ -1,7 +1,8 @@
-"""First labels from no learned weights. No torch here: worker processes import it.
+"""First labels from no learned weights.
 
 The method is Zhu, Liang, Wei and Sun, "Saliency Optimization from Robust Background Detection" (CVPR 2014). Depth,
-which they do not use, is a fourth axis of colour, and a reason to prefer what is near.
+which they do not use, is a fourth axis of colour, and a reason to prefer what stands apart from the background.
+Neither depends on which way depth runs.
 """
 
 import cv2
@@ -24,9 +25,10 @@ BACKGROUND_WEIGHT = 3.0
 SMOOTHNESS_FLOOR = 0.1  # ties even unlike neighbours a little, which removes specks
 
 
-def handcrafted_saliency(inputs: np.ndarray) -> np.ndarray:
-    """Take uint8 [3 or 4, S, S], RGB and perhaps near-bright depth, to a soft map, uint8 [S, S]."""
-    pixels = _lab_and_depth(inputs)
+def handcrafted_saliency(photo: np.ndarray, depth: np.ndarray | None = None) -> np.ndarray:
+    """Take uint8 [H, W, 3], and perhaps uint8 depth [H, W], to a soft map, uint8 [H, W]."""
+    lab = cv2.cvtColor(_small(photo), cv2.COLOR_RGB2Lab)
+    pixels = lab if depth is None else np.dstack([lab, DEPTH_RANGE * _stretch(_small(depth))])
     regions = _superpixels(pixels)
     colours = _region_means(regions, pixels)
     places = _region_means(regions, np.indices(regions.shape).transpose(1, 2, 0) / SIDE)
@@ -35,20 +37,19 @@ def handcrafted_saliency(inputs: np.ndarray) -> np.ndarray:
 
     background = _background_probability(differences, neighbours, on_border)
     closeness = np.exp(-cdist(places, places, "sqeuclidean") / (2 * CONTRAST_SIGMA**2))
-    nearness = np.exp(colours[:, 3:].sum(axis=1) / DEPTH_RANGE)  # 1 without depth
-    contrast = _stretch(nearness * ((differences * closeness) @ background))
+    depths = colours[:, lab.shape[2] :].sum(axis=1)  # 0 without depth
+    apart = np.exp(np.abs(depths - np.average(depths, weights=background + 1e-6)) / DEPTH_RANGE)
+    contrast = _stretch(apart * ((differences * closeness) @ background))
     foreground = np.where(contrast > contrast.mean(), contrast, 0)
     smoothness = neighbours * (_likeness(differences) + SMOOTHNESS_FLOOR)
 
     saliency = _stretch(_optimise(foreground, BACKGROUND_WEIGHT * background, smoothness))
-    height, width = inputs.shape[1:]
+    height, width = photo.shape[:2]
     return cv2.resize(np.rint(255 * saliency[regions]).astype(np.uint8), (width, height))
 
 
-def _lab_and_depth(inputs: np.ndarray) -> np.ndarray:
-    small = cv2.resize(inputs.transpose(1, 2, 0), (SIDE, SIDE), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
-    lab = cv2.cvtColor(small[..., :3], cv2.COLOR_RGB2Lab)
-    return np.dstack([lab, DEPTH_RANGE * _stretch(small[..., 3:])]) if len(inputs) == 4 else lab
+def _small(pixels: np.ndarray) -> np.ndarray:
+    return cv2.resize(pixels, (SIDE, SIDE), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
 
 
 def _superpixels(pixels: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The record of the pseudo labels by round. Audit masks are read here, only to measure and to show."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,18 +8,17 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from wsod_lightning.data.image_set import TrainingSet
-from wsod_lightning.data.masks import read_mask
+from wsod_lightning.caching.image_set import TrainingSet
 from wsod_lightning.evaluation.metrics import s_measure_and_mae
 from wsod_lightning.networks.layers import resized
-from wsod_lightning.pseudo_labels.evidence import Evidence, Witnesses
+from wsod_lightning.pseudo_labels.evidence import Evidence, Snapshot
 from wsod_lightning.pseudo_labels.panel import TILE, Subject, draw_panel
 
 
 class LabelHistory:
-    """`audit` holds human masks by image name."""
+    """`audit` reads human masks, by image name."""
 
-    def __init__(self, images: TrainingSet, audit: Mapping[str, Path], shown: int = 4) -> None:
+    def __init__(self, images: TrainingSet, audit: Mapping[str, Callable[[], np.ndarray]], shown: int = 4) -> None:
         self.images = images
         self.audit = {index: audit[sample.name] for index, sample in enumerate(images.samples) if sample.name in audit}
         candidates = list(self.audit) or list(range(len(images)))
@@ -30,25 +28,23 @@ class LabelHistory:
         self.rounds: list[dict[str, float]] = []
         self.tiles: list[dict[str, Tensor]] = []  # for each round, uint8 [shown, TILE, TILE] by kind of map
 
-    def record(self, witnesses: Witnesses, epoch: int, confidence: Tensor | None) -> dict[str, float]:
+    def record(self, snapshot: Snapshot, epoch: int, confidence: Tensor | None) -> dict[str, float]:
         """Add the labels as they now stand, and return their figures."""
         figures: dict[str, float] = {"round": len(self.rounds), "epoch": epoch} | self._quality()
         if confidence is not None:
             for name, value in ("mean", confidence.mean()), ("min", confidence.min()), ("max", confidence.max()):
                 figures[f"confidence_{name}"] = float(value)
-        self.tiles.append(self._tiles(Evidence(witnesses, self.shown)))
+        self.tiles.append(self._tiles(Evidence(snapshot, self.shown)))
         self.rounds.append(figures)
         return figures
 
     def panel(self) -> Image.Image:
         subjects = []
         for place, index in enumerate(self.shown):
-            inputs = self.images.inputs[index]
-            references = {"photo": inputs[:3].transpose(1, 2, 0)}
-            if len(inputs) == 4:
-                references["depth"] = inputs[3]
+            photo, depth = self.images.pixels(index)
+            references = {"photo": photo} if depth is None else {"photo": photo, "depth": depth}
             if index in self.audit:
-                references["audit mask"] = read_mask(self.audit[index])
+                references["audit mask"] = self.audit[index]()
             rounds = [{kind: tiles[place].numpy() for kind, tiles in maps.items()} for maps in self.tiles]
             title = f"{self.images.samples[index].name}: {self.images.category_name(index)}"
             subjects.append(Subject(title, references, rounds))
@@ -64,14 +60,14 @@ class LabelHistory:
         if not self.audit:
             return {}
         labels = self.images.pseudo_labels.numpy()
-        s_measure, mae = np.mean([s_measure_and_mae(labels[at], read_mask(mask)) for at, mask in self.audit.items()], 0)
+        s_measure, mae = np.mean([s_measure_and_mae(labels[at], read()) for at, read in self.audit.items()], 0)
         return {"s_measure": float(s_measure), "mae": float(mae)}
 
     def _tiles(self, evidence: Evidence) -> dict[str, Tensor]:
         maps = {"pseudo label": evidence.label}
         if self.rounds:  # before the first epoch the networks have nothing to show
             maps["prediction"] = evidence.prediction
-            if evidence.witnesses.trained_csel is not None:
+            if evidence.snapshot.trained_csel is not None:
                 maps = {"matching map": evidence.matching_map, "category map": evidence.category_map} | maps
         return {
             kind: resized(batch, (TILE, TILE), antialias=True)[:, 0].mul(255).round().to("cpu", torch.uint8)

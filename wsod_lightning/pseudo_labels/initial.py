@@ -1,56 +1,47 @@
-"""Where the first pseudo labels come from."""
+"""Where the first pseudo labels come from, for the images whose dataset brings none."""
 
-import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-import torch
 from scipy.special import expit
 
-from wsod_lightning.cache import CachedArrays, source_digest
-from wsod_lightning.data.image_set import TrainingSet, fill
-from wsod_lightning.data.masked_set import square_map
+from wsod_lightning.caching.arrays import CachedArrays
 from wsod_lightning.data.preprocess import resize, to_uint8
-from wsod_lightning.pseudo_labels.discovery import Discovery
+from wsod_lightning.digests import code_digest
+from wsod_lightning.pseudo_labels.evidence import Snapshot
 from wsod_lightning.pseudo_labels.handcrafted import handcrafted_saliency
-
-log = logging.getLogger(__name__)
 
 
 class InitialLabels(Protocol):
-    def __call__(self, images: TrainingSet, indices: range, device: torch.device) -> Iterator[np.ndarray]:
-        """A uint8 map [size, size] for each index, before the CRF."""
+    @property
+    def use_provided(self) -> bool:
+        """Whether a dataset's own initial labels come first."""
+
+    def __call__(self, snapshot: Snapshot, indices: Sequence[int]) -> Iterator[np.ndarray]:
+        """A uint8 map [size, size] for each index, before it is refined."""
 
 
 @dataclass(frozen=True)
 class Handcrafted:
-    """The paper's source: the dataset's own handcrafted maps where it has them, and ours otherwise."""
+    """The paper's source."""
 
     use_provided: bool = True
 
-    def __call__(self, images: TrainingSet, indices: range, device: torch.device) -> Iterator[np.ndarray]:
-        provided = [sample.initial if self.use_provided else None for sample in images.samples]
-        method = source_digest(__file__, "handcrafted.py")
-        ours = CachedArrays.under(images.cache_dir, "handcrafted", [images.size, method], images.inputs.keys)
-        if not all(provided):
-            fill(ours, lambda batch: map(handcrafted_saliency, images.inputs.stack(batch)), "Handcrafted labels")
-        return (square_map(path, images.size) if (path := provided[index]) else ours[index] for index in indices)
+    def __call__(self, snapshot: Snapshot, indices: Sequence[int]) -> Iterator[np.ndarray]:
+        images, code = snapshot.images, code_digest(handcrafted_saliency.__module__)
+        maps = CachedArrays.under(images.cache_dir, "handcrafted", code, images.keys)
+        maps.fill(lambda index: handcrafted_saliency(*images.pixels(index)), "Handcrafted labels")
+        return (maps[index] for index in indices)
 
 
 @dataclass(frozen=True)
 class SelfSupervised:
-    discovery: Discovery
+    """The objects that `Discovery` finds."""
 
-    def __call__(self, images: TrainingSet, indices: range, device: torch.device) -> Iterator[np.ndarray]:
-        size = images.size, images.size
-        found = self.discovery(images, device)
-        unseen = [index for index in range(len(images)) if not found[index][1].any()]
-        if unseen and self.discovery.use_category:
-            log.info(
-                f"CLIP sees the category nowhere in {len(unseen)} of {len(images)} images, such as "
-                f"{images.samples[unseen[0]].name} ({images.category_name(unseen[0])}). There it chooses nothing."
-            )
-        # Soft at the outline, where the CRF is to decide.
-        return (to_uint8(expit(6 * (resize(found[index][0], size) - 0.5))) for index in indices)
+    use_provided: bool = True
+
+    def __call__(self, snapshot: Snapshot, indices: Sequence[int]) -> Iterator[np.ndarray]:
+        size, objects = snapshot.images.size, snapshot.found().objects
+        return (to_uint8(expit(resize(objects[index].float().numpy(), (size, size)))) for index in indices)

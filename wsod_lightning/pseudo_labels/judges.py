@@ -7,9 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchvision.transforms.v2.functional import gaussian_blur
 
-from wsod_lightning.cache import CachedArrays
 from wsod_lightning.networks.layers import min_max, resized
-from wsod_lightning.pseudo_labels.discovery import Discovery
 from wsod_lightning.pseudo_labels.evidence import Evidence
 
 _SIGMA = [5.2, 5.2]
@@ -34,9 +32,7 @@ class MaskedImageJudge:
     needs_csel = True
 
     def __call__(self, evidence: Evidence, mask: Tensor) -> Tensor:
-        witnesses = evidence.witnesses
-        cosines = witnesses.csel.classify_masked(evidence.inputs, smooth(mask), witnesses.text)
-        return cosines.gather(1, evidence.category[:, None])[:, 0]
+        return evidence.similarity(smooth(mask))
 
 
 def _centred(maps: Tensor) -> Tensor:
@@ -52,12 +48,6 @@ class WordMapJudge:
 
     needs_csel = False
 
-    def __init__(self, discovery: Discovery) -> None:
-        self.discovery = discovery
-        self.found: CachedArrays | None = None
-
     def __call__(self, evidence: Evidence, mask: Tensor) -> Tensor:
-        if self.found is None:
-            self.found = self.discovery(evidence.witnesses.images, evidence.witnesses.device)
-        word_map = torch.from_numpy(self.found.stack(evidence.indices)[:, 1:]).to(mask.device)
+        word_map = evidence.word_map
         return F.cosine_similarity(_centred(resized(mask, word_map.shape[-2:], antialias=True)), _centred(word_map))

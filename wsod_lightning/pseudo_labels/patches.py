@@ -8,15 +8,8 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from wsod_lightning.networks.layers import min_max
-
-COLOUR_SHARE, COLOUR_SCALE = 0.1, 0.03  # features bleed into an object's surroundings, and colour does not
-DEPTH_SHARE, DEPTH_SCALE = 0.1, 0.02
-CUT = 0.62  # of the range of affinities. Above one half, since seeds spread too far rather than too little
-RIDGE = 15 / 484  # for each patch
-PEAK = 0.75  # the least. The ridge lowers a small object, which tightens its outline but must not erase it
-BOTTOM_BORDER = 0.5  # its weight as background. The frame cuts more objects there than on the other sides
-SAME_OBJECT = 0.5  # the likeness that joins two neighbours
-SMALLEST_OBJECT = 3  # patches
+from wsod_lightning.networks.stages import Inputs
+from wsod_lightning.pseudo_labels.settings import DiscoverySettings
 
 
 def shares(weights: Tensor) -> Tensor:
@@ -24,21 +17,23 @@ def shares(weights: Tensor) -> Tensor:
 
 
 class PatchGraph:
-    """Built from token maps [C, side, side] and inputs [3 or 4, H, W]. All else is flat, [side²]."""
+    """Built from token maps [C, side, side] and the inputs of one image. All else is flat, [side²]."""
 
-    def __init__(self, token_maps: Sequence[Tensor], inputs: Tensor) -> None:
+    def __init__(self, token_maps: Sequence[Tensor], inputs: Inputs, settings: DiscoverySettings) -> None:
+        self.settings = settings
         self.side = side = token_maps[0].shape[-1]
         tokens = F.normalize(torch.cat([F.normalize(maps.flatten(1), dim=0) for maps in token_maps]), dim=0)
         self.likeness = tokens.T @ tokens
 
-        pixels = self.pooled(inputs)
-        self.kernel = self.likeness.lerp(_gaussian_kernel(pixels[:3], COLOUR_SCALE), COLOUR_SHARE)
-        if len(pixels) == 4:
-            self.kernel = self.kernel.lerp(_gaussian_kernel(pixels[3:], DEPTH_SCALE), DEPTH_SHARE)
-        self.ridge = RIDGE * side**2
+        colours = _gaussian_kernel(self.pooled(inputs.photo[0]), settings.colour_scale)
+        self.kernel = self.likeness.lerp(colours, settings.colour_share)
+        if inputs.depth is not None:
+            depths = _gaussian_kernel(self.pooled(inputs.depth[0]), settings.depth_scale)
+            self.kernel = self.kernel.lerp(depths, settings.depth_share)
+        self.ridge = settings.ridge * side**2
         self.factor = torch.linalg.cholesky(self.kernel + 1 + self.ridge * torch.eye(side**2))
         self.border = 1 - F.pad(torch.ones(side - 2, side - 2), (1, 1, 1, 1)).flatten()
-        self.border[1 - side : -1] = BOTTOM_BORDER
+        self.border[1 - side : -1] = settings.bottom_border
 
     def pooled(self, maps: Tensor) -> Tensor:
         """[C, H, W] to [C, side²]."""
@@ -47,7 +42,7 @@ class PatchGraph:
 
     def averaged(self, values: Tensor) -> Tensor:
         """Each patch's values, [C, side²], become the mean of those of the patches most like it."""
-        return values @ (self.likeness / 0.1).softmax(0)
+        return values @ (self.likeness / self.settings.word_smoothing).softmax(0)
 
     def grow(self, seeds: Tensor, background: Tensor | None = None) -> Tensor:
         """Saliency that passes one half at an object's outline.
@@ -56,9 +51,9 @@ class PatchGraph:
         then learns this image's object from all of its patches, which evens out the guess's mistakes.
         """
         affinity = self.kernel @ (shares(seeds) - shares(self.border if background is None else background))
-        guess = torch.sigmoid(15 * (min_max(affinity[None])[0] - CUT))
+        guess = torch.sigmoid(self.settings.steepness * (min_max(affinity[None])[0] - self.settings.cut))
         saliency = guess - self.ridge * torch.cholesky_solve(guess[:, None], self.factor)[:, 0]
-        return saliency / (saliency.max() / PEAK).clamp(1e-6, 1)
+        return saliency / (saliency.max() / self.settings.least_peak).clamp(1e-6, 1)
 
     def widened(self, region: Tensor) -> Tensor:
         return F.max_pool2d(region.float().view(1, self.side, self.side), 3, 1, 1).flatten() > 0
@@ -66,9 +61,10 @@ class PatchGraph:
     def objects(self, foreground: Tensor) -> list[Tensor]:
         """The parts of `foreground` that hang together, in the image and in what they show."""
         places = torch.cartesian_prod(torch.arange(self.side), torch.arange(self.side)).float()
-        joined = (torch.cdist(places, places) < 1.1) & (self.likeness > SAME_OBJECT) & foreground & foreground[:, None]
+        alike_neighbours = (torch.cdist(places, places) < 1.1) & (self.likeness > self.settings.same_object)
+        joined = alike_neighbours & foreground & foreground[:, None]
         parts = torch.from_numpy(connected_components(joined.numpy())[1])
-        return [parts == part for part in (parts.bincount() >= SMALLEST_OBJECT).nonzero()]
+        return [parts == part for part in (parts.bincount() >= self.settings.smallest_object).nonzero()]
 
 
 def _gaussian_kernel(values: Tensor, scale: float) -> Tensor:

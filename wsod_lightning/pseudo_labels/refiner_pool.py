@@ -1,32 +1,32 @@
-"""The CRF on many images at once. pydensecrf holds the GIL, so it takes processes. They import no torch."""
+"""A refiner on many images at once."""
 
 import multiprocessing
 import os
 import signal
-import threading
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Generator, Iterable
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from itertools import islice
 
 import cv2
 import numpy as np
 
-from wsod_lightning.allocator import keep_freed_memory
 from wsod_lightning.data.preprocess import Refiner
 from wsod_lightning.errors import WsodError
-from wsod_lightning.threads import cores
+from wsod_lightning.processes import end_with, keep_freed_memory
 
 
-def refiner_workers(pools: int = 1) -> int:
-    """A core each, shared among the machine's pools."""
-    return max(1, min(32, cores() // pools))
+def refine_all(
+    refiner: Refiner, pairs: Iterable[tuple[np.ndarray, np.ndarray]], workers: int, holds_gil: bool = True
+) -> Generator[np.ndarray, None, None]:
+    """Refine (photo, map) pairs, in order. The workers take one block of them while the next is being made.
 
-
-def refine_all(refiner: Refiner, pairs: Iterable[tuple[np.ndarray, np.ndarray]], workers: int) -> Iterator[np.ndarray]:
-    """Refine (photo, map) pairs, in order. The workers take one block of them while the next is being made."""
+    pydensecrf holds the GIL, so its workers are processes. They import no torch.
+    """
     pairs = iter(pairs)
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
+    pool: Executor = ThreadPoolExecutor(workers)
+    if holds_gil:
+        pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker, (os.getpid(),))
     try:
         earlier: Iterable[np.ndarray] = ()
         while block := list(islice(pairs, 16 * workers)):
@@ -43,15 +43,8 @@ def refine_all(refiner: Refiner, pairs: Iterable[tuple[np.ndarray, np.ndarray]],
         pool.shutdown(cancel_futures=True)
 
 
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and end when it does, even if it is killed."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _start_worker(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     cv2.setNumThreads(1)
     keep_freed_memory()
-
-    def wait() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=wait, daemon=True).start()
+    end_with(parent)

@@ -1,4 +1,4 @@
-"""Update rules: the next pseudo label, before the CRF. All but the last are rows of the paper's Table 3."""
+"""Update rules: the next pseudo label, before it is refined. All but the last are rows of the paper's Table 3."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol

@@ -1,17 +1,21 @@
 """Where in an image CLIP sees its category word."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
+from open_clip import CLIP, get_model_preprocess_cfg
 from torch import Tensor
 
-from wsod_lightning.data.image_set import TrainingSet, unpack
-from wsod_lightning.networks.clip import text_features
-from wsod_lightning.pseudo_labels.features import clip_patches
+from wsod_lightning.caching.features import cached_features
+from wsod_lightning.caching.image_set import TrainingSet
+from wsod_lightning.caching.packing import unpack
+from wsod_lightning.digests import code_digest
+from wsod_lightning.labelling.vocabulary import PROMPT, read_vocabulary
+from wsod_lightning.networks.clip import patch_features, text_features
+from wsod_lightning.networks.stages import Features
 from wsod_lightning.pseudo_labels.patches import PatchGraph
-from wsod_lightning.pseudo_labels.vocabulary import PROMPT, read_vocabulary
 
 SCENERY: Sequence[str] = (
     *("sky", "wall", "floor", "ground", "grass", "tree", "leaves", "water", "road", "table"),
@@ -32,19 +36,25 @@ class Reading(NamedTuple):
 class WordReader:
     """Sets a word against a fixed vocabulary, so that its reading does not depend on the other images' categories."""
 
-    def __init__(self, clip: Any, size: int, images: TrainingSet, device: torch.device) -> None:
-        clip.to(device)
-        self.patches = clip_patches(clip, size, images, device)
-        self.images = images
+    def __init__(self, clip: CLIP, size: int, images: TrainingSet, device: torch.device) -> None:
+        settings = [size, get_model_preprocess_cfg(clip), code_digest(patch_features.__module__)]
+        self.patches = cached_features(
+            "patches", clip, settings, lambda photo: Features([patch_features(clip, photo, size)]), images, device
+        )
+        self.images, others = images, list(dict.fromkeys([*SCENERY, *PEOPLE, *read_vocabulary(None)]))
+        self.identity = [
+            self.patches.folder.name,
+            others,
+        ]  # all that a reading depends on, besides the image and its word
         self.words, self.others = (
             text_features(clip, [PROMPT.format(name) for name in names]).cpu()
-            for names in (images.category_names, list(dict.fromkeys([*SCENERY, *PEOPLE, *read_vocabulary(None)])))
+            for names in (images.category_names, others)
         )
 
     def __call__(self, index: int, graph: PatchGraph) -> Reading:
-        patches = F.normalize(unpack(self.patches[index])[0].float(), dim=2)
+        patches = F.normalize(unpack(self.patches.stack([index])).maps[0][0].float(), dim=0)
         texts = torch.cat([self.words[self.images.categories[index], None], self.others])
-        logits = 100 * graph.averaged(graph.pooled(torch.einsum("kc,hwc->khw", texts, patches)))
+        logits = 100 * graph.averaged(graph.pooled(torch.einsum("kc,chw->khw", texts, patches)))
         others = logits[1:].softmax(0)
         word, hint = (logits.softmax(0)[0], (logits / 2).softmax(0)[0])
         scenery = [row for row, name in enumerate(SCENERY) if name != self.images.category_name(index)]

@@ -1,34 +1,21 @@
-"""What a run does around training: caching features, watching for faults, and keeping the model."""
+"""What a run does around training: watching for faults and keeping the model."""
 
 import atexit
 import logging
 import math
 import signal
+import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import torch
-from lightning import Callback, Trainer
+from lightning import Callback, LightningModule, Trainer
 
-from wsod_lightning.data.datamodule import SaliencyData
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.model_file import save_model
-from wsod_lightning.pseudo_labels.features import backbone_features
-from wsod_lightning.training.stopwatch import Stopwatch
+from wsod_lightning.networks.stages import SaliencyNetwork
 
 log = logging.getLogger(__name__)
-
-
-class FeatureCaching(Callback):
-    def __init__(self, data: SaliencyData, stopwatch: Stopwatch) -> None:
-        self.data, self.stopwatch = data, stopwatch
-
-    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
-        if pl_module.sod.has_fixed_features:
-            with self.stopwatch("features"):
-                for images in filter(None, [self.data.training, self.data.validation]):
-                    images.features = backbone_features(pl_module.sod.backbone, images, pl_module.device)
 
 
 class FiniteLoss(Callback):
@@ -36,14 +23,17 @@ class FiniteLoss(Callback):
 
     every = 20  # steps
 
-    def __init__(self) -> None:
+    def __init__(self, max_steps: float) -> None:
+        self.max_steps = max_steps
         self.total = torch.zeros(())
 
-    def on_before_backward(self, trainer: Trainer, pl_module: Any, loss: torch.Tensor) -> None:
+    def on_before_backward(self, trainer: Trainer, pl_module: LightningModule, loss: torch.Tensor) -> None:
         self.total = self.total + loss.detach()
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
-        last = batch_idx + 1 == trainer.num_training_batches or trainer.global_step == trainer.max_steps
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: object, batch: object, batch_idx: int
+    ) -> None:
+        last = batch_idx + 1 == trainer.num_training_batches or trainer.global_step >= self.max_steps
         if last or batch_idx % self.every == 0:
             self._require_finite("loss", [self.total], trainer)
             self.total = torch.zeros(())
@@ -62,46 +52,48 @@ class FiniteLoss(Callback):
 class PromptStop(Callback):
     """Keeps the processes of a run from waiting for each other once one of them is to end."""
 
-    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.handler = signal.getsignal(signal.SIGTERM)
 
-    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         signal.signal(signal.SIGTERM, self.handler)  # Lightning's broadcasts, out of step with the other processes
 
-    def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
         if trainer.strategy.launcher is not None:
             # Only once the error is shown: when another process dies, Lightning kills this one.
-            atexit.register(trainer.strategy.launcher.kill, signal.SIGKILL)
+            atexit.register(
+                trainer.strategy.launcher.kill, signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL
+            )
 
 
 class ModelKeeper(Callback):
     """Writes the model file: that of the best validation S-measure, or without validation the last epoch's."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, network: SaliencyNetwork, path: Path) -> None:
+        self.network, self.path = network, path
         self.best = -math.inf
         self.epoch = 0
 
-    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         score = float(trainer.callback_metrics["val/s_measure"])
         if score > self.best and not trainer.sanity_checking:
             self.best = score
-            self._save(trainer, pl_module, trainer.current_epoch + 1)
+            self._save(trainer, trainer.current_epoch + 1)
 
-    def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.best == -math.inf:
-            self._save(trainer, pl_module, trainer.current_epoch)
+            self._save(trainer, trainer.current_epoch)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, float]:
         return {"best": self.best, "epoch": self.epoch}
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+    def load_state_dict(self, state_dict: dict[str, float]) -> None:
         if self.path.exists():
-            self.best, self.epoch = state_dict["best"], state_dict["epoch"]
+            self.best, self.epoch = state_dict["best"], int(state_dict["epoch"])
         elif state_dict["epoch"]:
             log.warning(f"{self.path}, from epoch {state_dict['epoch']}, is gone. A later epoch will take its place.")
 
-    def _save(self, trainer: Trainer, module: Any, epoch: int) -> None:
+    def _save(self, trainer: Trainer, epoch: int) -> None:
         self.epoch = epoch
         if trainer.is_global_zero:
-            save_model(module.sod, self.path)
+            save_model(self.network, self.path)

@@ -1,48 +1,72 @@
-"""The defaults that depend on the device."""
+"""The Trainer, with the defaults that depend on the machine."""
 
+import os
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
-from lightning import Callback, Trainer
+from lightning import Trainer
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from wsod_lightning.networks.precision import has_bfloat16
+from wsod_lightning.errors import WsodError
+from wsod_lightning.networks.devices import has_bfloat16, pick_device
 from wsod_lightning.threads import cores
+from wsod_lightning.training.checkpoint import CheckpointFile
 
-COMPILE_FROM_STEPS = 5000  # compiling takes minutes, which a shorter run would not win back
 _SHARED_MEMORY = Path("/dev/shm")  # where loader processes find the labels, and leave their batches
 
 
-def uses_cuda(accelerator: str) -> bool:
-    return accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available()
+def training_device(accelerator: str) -> torch.device:
+    """Tried out, so that a card that this build of PyTorch does not support is named at once."""
+    return pick_device("auto" if accelerator == "gpu" else accelerator)
 
 
-def default_precision(accelerator: str) -> str:
-    if not uses_cuda(accelerator):
+def default_precision(device: torch.device) -> str:
+    if device.type != "cuda":
         return "32-true"
-    return "bf16-mixed" if has_bfloat16(torch.device("cuda")) else "16-mixed"
+    return "bf16-mixed" if has_bfloat16(device) else "16-mixed"
 
 
-def loader_workers(accelerator: str) -> int:
+def loader_workers(device: torch.device) -> int:
     """Images come ready from the cache, so a CPU run needs no loader process."""
     cramped = _SHARED_MEMORY.is_dir() and shutil.disk_usage(_SHARED_MEMORY).total < 4e9  # as in a default container
-    return min(4, cores()) if uses_cuda(accelerator) and not cramped else 0
+    return min(4, cores()) if device.type == "cuda" and not cramped else 0
 
 
-class FastKernels(Callback):
-    """`compile_network` is None to compile only where that should pay: a long run on CUDA that trains its backbone."""
+def build_trainer(settings: Mapping[str, Any], logger: Logger, folder: Path, partial_steps: bool) -> Trainer:
+    """`settings` are the Trainer's arguments. With `partial_steps`, a step may train only some of the weights."""
+    arguments = {
+        "benchmark": not settings.get("deterministic"),  # all inputs have one size
+        "default_root_dir": folder,  # a SLURM requeue resumes whatever checkpoint it finds there
+        **settings,
+        "precision": settings["precision"] or default_precision(training_device(settings["accelerator"])),
+        "max_steps": -1,  # the LightningModule counts them
+    }
+    plugins: list[Any] = [CheckpointFile()]
+    if os.environ.get("SLURM_NTASKS") == "1" and not TorchElasticEnvironment.detect():
+        plugins.append(LightningEnvironment())  # SLURM starts no further process, so Lightning must
 
-    def __init__(self, compile_network: bool | None) -> None:
-        self.compile_network = compile_network
+    def trainer(**changes: str) -> Trainer:
+        # EpochCheckpoint does the saving, and the DataModule the sampling.
+        own: dict[str, Any] = {"enable_checkpointing": False, "use_distributed_sampler": False}
+        return Trainer(logger=logger, plugins=plugins, **own, **arguments | changes)
 
-    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
-        # On every device alike, since fused Adam needs a checkpoint's moments in the layout of the weights.
-        pl_module.to(memory_format=torch.channels_last)
-
-    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        wanted = self.compile_network
-        if wanted is None and pl_module.device.type == "cuda" and not pl_module.sod.has_fixed_features:
-            wanted = trainer.estimated_stepping_batches - trainer.global_step >= COMPILE_FROM_STEPS
-        if wanted:
-            pl_module.compiled = torch.compile(pl_module.sod.forward, dynamic=False)
+    try:
+        built = trainer()
+        if partial_steps and isinstance(built.strategy, DDPStrategy):
+            built = trainer(strategy="ddp_find_unused_parameters_true")
+    except (MisconfigurationException, RuntimeError, TypeError, ValueError) as error:
+        raise WsodError(f"Lightning refuses the trainer.* settings: {error}") from error
+    if built.precision not in ("32-true", "16-mixed", "bf16-mixed"):
+        raise WsodError(f"trainer.precision is 32, 16-mixed or bf16-mixed, not {built.precision}.")
+    if built.world_size != built.num_devices * built.num_nodes:
+        raise WsodError(
+            f"{built.world_size} processes were started, and the settings ask for {built.num_devices} on each of "
+            f"{built.num_nodes} machines. Make trainer.devices and trainer.num_nodes fit the launcher's."
+        )
+    return built

@@ -5,20 +5,27 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
+from torch.optim import Adam, Optimizer
 
-from wsod_lightning.data.datamodule import Batch, cached_maps
-from wsod_lightning.data.masks import read_mask
+from wsod_lightning.caching.image_set import Batch
 from wsod_lightning.data.preprocess import to_uint8
 from wsod_lightning.evaluation.torch_metric import SaliencyMetrics
 from wsod_lightning.inference.maps import saliency_map
 from wsod_lightning.networks.csel import Csel
+from wsod_lightning.networks.devices import layout_for
 from wsod_lightning.networks.losses import csel_losses
 from wsod_lightning.networks.sod import SodNetwork
+from wsod_lightning.networks.stages import SaliencyNetwork
+from wsod_lightning.training.checkpoint import upgrade_checkpoint
 
 SaliencyLoss = Callable[[Tensor, Tensor], Tensor]  # logits, pseudo label
+ReadMask = Callable[[int], np.ndarray]  # the human mask of a validation image, at its own size
+
+COMPILE_FROM_STEPS = 5000  # compiling takes minutes, which a shorter run would not win back
 
 
 @dataclass(frozen=True)
@@ -26,93 +33,131 @@ class Optimisation:
     lr: float
     backbone_lr_scale: float = 1.0
     clip_lr_scale: float = 1.0
-    cosine_decay: bool = False
     discriminator_lr_scale: float = 1.0
-
-
-def cosine(progress: float) -> float:
-    return (1 + math.cos(math.pi * progress)) / 2
+    cosine_decay: bool = False
+    max_steps: float = math.inf
+    seed: int = 0
 
 
 class SaliencyModule(LightningModule):
     """`sod` is the network that is validated, and saved as the model."""
 
-    trainer: Any
-
-    def __init__(self, sod: nn.Module, optimisation: Optimisation, seed: int) -> None:
+    def __init__(self, sod: SaliencyNetwork, optimisation: Optimisation, read_mask: ReadMask | None) -> None:
         super().__init__()
-        self.sod, self.optimisation, self.seed = sod, optimisation, seed
+        self.sod, self.optimisation, self.read_mask = sod, optimisation, read_mask
         self.validation_metrics = SaliencyMetrics()
+        self.scales: dict[Optimizer, list[float]] = {}  # of the rate, for each group of weights
+
+    def setup(self, stage: str) -> None:
+        self.to(memory_format=layout_for(self.trainer.strategy.root_device))
+
+    def on_train_start(self) -> None:
+        self._stop_at_max_steps()
+        # Fused Adam needs its moments laid out as the weights are, and a checkpoint may come from another device.
+        for weight, state in (item for optimizer in self.trainer.optimizers for item in optimizer.state.items()):
+            state |= {name: torch.empty_like(weight).copy_(state[name]) for name in state if name != "step"}
 
     def on_train_epoch_start(self) -> None:
         # Augmentation and dropout then depend on the epoch alone, so a resumed run repeats an unbroken one.
-        torch.manual_seed(hash((self.seed, self.current_epoch, self.global_rank)))
+        torch.manual_seed(hash((self.optimisation.seed, self.current_epoch, self.global_rank)))
 
-    def log_losses(self, losses: Mapping[str, Tensor], total: Tensor | None, images: int) -> None:
+    def on_train_batch_end(self, outputs: object, batch: Batch, batch_idx: int) -> None:
+        self._stop_at_max_steps()
+
+    def adam(self, groups: list[tuple[float, list[nn.Parameter]]]) -> Adam:
+        """Each group of weights comes with its share of the learning rate."""
+        optimizer = Adam([{"params": weights} for _, weights in groups], fused=not self.trainer.gradient_clip_val)
+        self.scales[optimizer] = [scale for scale, _ in groups]
+        return optimizer
+
+    def set_rate(self, optimizer: Optimizer, progress: float) -> None:
+        decay = (1 + math.cos(math.pi * progress)) / 2 if self.optimisation.cosine_decay else 1
+        for group, scale in zip(optimizer.param_groups, self.scales[optimizer], strict=True):
+            group["lr"] = self.optimisation.lr * scale * decay
+
+    def log_losses(self, losses: Mapping[str, Tensor], total: Tensor | None, batch: Batch) -> None:
         # Not synced between processes: Lightning would do that lazily, out of step with the refresh's own exchange.
-        logged: dict[str, Any] = {"on_step": False, "on_epoch": True, "batch_size": images}
+        images = len(batch.indices)
         if total is not None:
-            self.log("loss/total", total, prog_bar=True, **logged)
-        self.log_dict({f"loss/{name}": loss for name, loss in losses.items()}, **logged)
-
-    def logits(self, batch: Batch) -> Tensor:
-        return self.sod(batch["inputs"])
+            self.log("loss/total", total, prog_bar=True, on_step=False, on_epoch=True, batch_size=images)
+        for name, loss in losses.items():
+            self.log(f"loss/{name}", loss, on_step=False, on_epoch=True, batch_size=images)
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        logits = self.logits(batch)[:, 0].float().cpu().numpy()
-        for index, image_logits in zip(batch["index"].tolist(), logits, strict=True):
-            mask = read_mask(self.trainer.datamodule.validation_masks[index])
+        assert self.read_mask is not None
+        logits = self.sod.logits(batch.inputs, batch.features)[:, 0].float().cpu().numpy()
+        for mask, image_logits in zip(map(self.read_mask, batch.indices), logits, strict=True):
             self.validation_metrics.update(to_uint8(saliency_map(image_logits, mask.shape)), mask)
 
     def on_validation_epoch_end(self) -> None:
         self.log_dict({f"val/{name}": value for name, value in self.validation_metrics.compute().items()})
         self.validation_metrics.reset()
 
+    def _stop_at_max_steps(self) -> None:
+        # Given max_steps itself, the Trainer would resume inside the saved epoch, and end it a second time.
+        self.trainer.should_stop |= self.global_step >= self.optimisation.max_steps
+
 
 class WeaklySupervised(SaliencyModule):
-    """Trains the SOD network, and CSEL when there is one, side by side on the same pseudo labels."""
+    """Trains the SOD network, and CSEL when there is one, side by side on the same pseudo labels.
+
+    `compile_network` is None to compile only where that should pay: a long run on CUDA that trains its backbone.
+    """
 
     sod: SodNetwork
 
     def __init__(
-        self, sod: SodNetwork, csel: Csel | None, loss: SaliencyLoss, optimisation: Optimisation, seed: int = 0
+        self,
+        sod: SodNetwork,
+        csel: Csel | None,
+        loss: SaliencyLoss,
+        optimisation: Optimisation,
+        read_mask: ReadMask | None = None,
+        compile_network: bool | None = False,
     ) -> None:
-        super().__init__(sod, optimisation, seed)
-        self.csel, self.loss = csel, loss
-        self.compiled: Callable[..., Tensor] | None = None  # `sod`, where that pays
+        super().__init__(sod, optimisation, read_mask)
+        self.csel, self.loss, self.compile_network = csel, loss, compile_network
         self.train()
 
+    def configure_optimizers(self) -> Adam:
+        return self.adam([(scale, list(weights.values())) for scale, weights in self._groups().items()])
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        upgrade_checkpoint(checkpoint, self.sod, [list(weights) for weights in self._groups().values()])
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        self.steps = min(self.trainer.estimated_stepping_batches, self.optimisation.max_steps)
+        pays = (
+            self.device.type == "cuda"
+            and not self.sod.has_trunk
+            and self.steps - self.global_step >= COMPILE_FROM_STEPS
+        )
+        compiled = pays if self.compile_network is None else self.compile_network
+        self.full_batch_logits = torch.compile(self.sod.logits, dynamic=False) if compiled else self.sod.logits
+
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        inputs, label = batch["inputs"], batch["label"]
-        losses = {"saliency": self.loss(self.logits(batch), label)}  # Eq. 27
+        assert batch.target is not None and batch.inputs.words is not None
+        self.set_rate(self.trainer.optimizers[0], self.global_step / self.steps)
+        # A batch of another size would be compiled anew, which takes minutes.
+        full = len(batch.indices) == self.trainer.train_dataloader.batch_size  # type: ignore[union-attr]
+        logits = (self.full_batch_logits if full else self.sod.logits)(batch.inputs, batch.features)
+        losses = {"saliency": self.loss(logits, batch.target)}  # Eq. 27
         total = losses["saliency"]
         if self.csel is not None:
-            parts = csel_losses(self.csel(inputs), batch["category"], label)
+            parts = csel_losses(self.csel(batch.inputs), batch.inputs.words, batch.target)
             total = total + torch.stack(list(parts.values())).mean()  # Eq. 14
             losses |= parts
-        self.log_losses(losses, total, len(inputs))
+        self.log_losses(losses, total, batch)
         return total
 
-    def logits(self, batch: Batch) -> Tensor:
-        # Each other shape or mode would be compiled anew, which takes minutes.
-        usual = self.training and len(batch["inputs"]) == self.trainer.datamodule.batch_size
-        return (self.compiled if self.compiled and usual else self.sod)(batch["inputs"], cached_maps(batch))
-
-    def configure_optimizers(self) -> Any:
-        settings = self.optimisation
-        scales = dict.fromkeys(self.sod.backbone.parameters(), settings.backbone_lr_scale)
+    def _groups(self) -> dict[float, dict[str, nn.Parameter]]:
+        """The weights that learn, by their share of the rate."""
+        scales = dict.fromkeys(self.sod.backbone.parameters(), self.optimisation.backbone_lr_scale)
         if self.csel is not None:
-            scales |= dict.fromkeys(self.csel.clip.parameters(), settings.clip_lr_scale)
-        groups: dict[float, list[Tensor]] = {}
-        for parameter in self.parameters():
-            if parameter.requires_grad:
-                groups.setdefault(scales.get(parameter, 1.0), []).append(parameter)
-        optimizer = torch.optim.Adam(
-            [{"params": group, "lr": settings.lr * scale} for scale, group in groups.items()],
-            fused=not self.trainer.gradient_clip_val,
-        )
-        if not settings.cosine_decay:
-            return optimizer
-        steps = max(1, self.trainer.estimated_stepping_batches)
-        decay = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: cosine(step / steps))
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": decay, "interval": "step"}}
+            scales |= dict.fromkeys(self.csel.clip.parameters(), self.optimisation.clip_lr_scale)
+        groups: dict[float, dict[str, nn.Parameter]] = {}
+        for name, weight in self.named_parameters():
+            if weight.requires_grad:
+                groups.setdefault(scales.get(weight, 1.0), {})[name] = weight
+        return groups

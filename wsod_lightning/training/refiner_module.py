@@ -22,7 +22,7 @@ from wsod_lightning.data.composites import Composites, Scene, Source, read_sourc
 from wsod_lightning.data.drawn_alpha import Canvas
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.refiner_export import export_refiner
-from wsod_lightning.networks.precision import autocast
+from wsod_lightning.networks.devices import autocast
 from wsod_lightning.networks.refiner import EdgeNetwork, RefinerNetworks
 from wsod_lightning.threads import PHOTO_THREADS, in_threads
 from wsod_lightning.training.muon import Muon

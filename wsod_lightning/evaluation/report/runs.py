@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wsod_lightning import records
-from wsod_lightning.cache import digest
 from wsod_lightning.data.files import entries, walk
+from wsod_lightning.digests import digest
 from wsod_lightning.errors import WsodError
 
 # The settings that name data, and what run.json calls the digest of each one's content.
@@ -35,7 +35,7 @@ class Run:
         results = records.read_record(folder / "results.json", remedy)
         record = records.read_record(folder / "run.json", remedy) if (folder / "run.json").exists() else {}
         try:
-            config, test_digests = results["config"], results["extent"]["test_files"]
+            config, test_digests = results["config"], results["test_files"]
             self.seed: int = results["seed"]
             self.choices: dict[str, str | None] = results["choices"]  # the option of each config group
             self.rounds: list[dict[str, float]] = [row for row in results["pseudo_labels"] if "s_measure" in row]
@@ -47,7 +47,7 @@ class Run:
             raise WsodError(f"{folder / 'results.json'} has no {error}. {remedy}") from error
 
         self.folder, self.label = folder, label
-        self.settings = records.settings_without(config, (*records.CIRCUMSTANCES, *records.DATA_PATHS, "seed"))
+        self.settings = records.settings_without(config, (*records.MACHINE_SETTINGS, *records.DATA_PATHS, "seed"))
         self.object_values: list[int] = sorted(config["data"].get("object_values") or [])
         self.reads_depth: bool = config["data"]["depth"] and self.settings.get("cmsalgan.streams") != "rgb"
 

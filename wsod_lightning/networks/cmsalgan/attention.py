@@ -30,7 +30,8 @@ class GlobalAttention(nn.Module):
 def _scan(lstm: nn.LSTM, lines: Tensor) -> Tensor:
     """[B, lines, length, C], each line as one sequence."""
     with torch.autocast("cuda", enabled=False):  # cuDNN's would be fp16 even under bf16, and underflow
-        return lstm(lines.flatten(0, 1).to(next(lstm.parameters()).dtype))[0].unflatten(0, (-1, lines.shape[1]))
+        sequences = lines.flatten(0, 1).contiguous()  # or the gradients are wrong on Apple's GPUs (pytorch#175189)
+        return lstm(sequences.to(next(lstm.parameters()).dtype))[0].unflatten(0, (-1, lines.shape[1]))
 
 
 class LocalAttention(nn.Module):

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from wsod_lightning.networks.cmsalgan.edges import EdgeModule
 from wsod_lightning.networks.cmsalgan.stream import Decoder, DilatedEncoder, doubling, logit_layer
 from wsod_lightning.networks.layers import describe, resized
+from wsod_lightning.networks.stages import Features, Inputs, SaliencyNetwork, Spec, mean
 
 
 class Maps(NamedTuple):
@@ -36,11 +37,8 @@ class FusionHead(nn.Module):
         return self.predict(features.relu())
 
 
-class Generator(nn.Module):
-    """Inputs [B, 3 or 4, size, size] in [0, 1] to saliency logits.
-
-    There is a stream for each of `encoders`, whose keys are "rgb", "depth" or both. The edge module reads the first.
-    """
+class Generator(SaliencyNetwork):
+    """A stream for each of `encoders`, whose keys are "rgb", "depth" or both. The edge module reads the first."""
 
     def __init__(
         self,
@@ -51,12 +49,12 @@ class Generator(nn.Module):
         global_width: int = 256,
         local_width: int = 128,
         edge_width: int | None = 64,
+        either_direction: bool = True,
     ) -> None:
-        super().__init__()
-        self.size, self.uses_depth = size, "depth" in encoders
+        super().__init__(size, "depth" in encoders, either_direction)
         decoding: dict[str, Any] = {"size": size, "widths": list(widths), "attention": attention}
         decoding |= {"global_width": global_width, "local_width": local_width}
-        self.arguments = decoding | {"edge_width": edge_width}
+        self.arguments = decoding | {"edge_width": edge_width, "either_direction": either_direction}
         self.encoders: Any = nn.ModuleDict(encoders)
         self.decoders = nn.ModuleDict({view: Decoder(part.channels, **decoding) for view, part in encoders.items()})
         self.head = FusionHead(len(encoders), widths[-1])
@@ -64,10 +62,10 @@ class Generator(nn.Module):
         inlets = dict.fromkeys(encoders, widths[-2]) | {"head": widths[-1]}
         self.edges = EdgeModule(encoders[self.edge_view].channels, edge_width, inlets) if edge_width else None
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.maps(inputs).fused
+    def logits(self, inputs: Inputs, features: Features | None = None) -> Tensor:
+        return mean([self.maps(view).fused for view in self.views(inputs)])
 
-    def maps(self, inputs: Tensor) -> Maps:
+    def maps(self, inputs: Inputs) -> Maps:
         stages = {view: self._encode(view, inputs) for view in self.encoders}
         inlets: dict[str, Tensor] = {}
         edges: list[Tensor] = []
@@ -78,13 +76,15 @@ class Generator(nn.Module):
             decoded[view], sides[view] = decoder(stages[view], inlets.get(view))
         return Maps(self.head(list(decoded.values()), inlets.get("head")), sides, edges)
 
-    def edge_maps(self, inputs: Tensor) -> list[Tensor]:
+    def edge_maps(self, inputs: Inputs) -> list[Tensor]:
         """For an edge dataset, which needs no depth unless that is the only view."""
         assert self.edges is not None
         return self.edges(self._encode(self.edge_view, inputs))[1]
 
-    def spec(self) -> dict[str, Any]:
+    def spec(self) -> Spec:
         return describe(self, encoders={view: part.spec() for view, part in self.encoders.items()}, **self.arguments)
 
-    def _encode(self, view: str, inputs: Tensor) -> list[Tensor]:
-        return self.encoders[view](inputs[:, :3] if view == "rgb" else inputs[:, 3:].expand(-1, 3, -1, -1))
+    def _encode(self, view: str, inputs: Inputs) -> list[Tensor]:
+        pixels = inputs.photo if view == "rgb" else inputs.depth
+        assert pixels is not None
+        return self.encoders[view](pixels.expand(-1, 3, -1, -1))

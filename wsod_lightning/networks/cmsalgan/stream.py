@@ -11,6 +11,7 @@ from wsod_lightning.errors import WsodError
 from wsod_lightning.networks.backbones import TimmBackbone
 from wsod_lightning.networks.cmsalgan.attention import GlobalAttention, LocalAttention
 from wsod_lightning.networks.layers import Normalise, conv_block, describe, resized
+from wsod_lightning.networks.stages import Spec
 
 STRIDES = [2, 4, 8, 8, 8]
 
@@ -30,7 +31,7 @@ class DilatedEncoder(TimmBackbone):
         """It takes images in [0, 1]."""
         return self.model(self.normalise(images))
 
-    def spec(self) -> dict[str, Any]:
+    def spec(self) -> Spec:
         return describe(self, name=self.architecture, pretrained=False)
 
 

@@ -1,0 +1,17 @@
+# @package _global_
+defaults:
+  - /schema/refiner@_global_
+  - _self_
+
+method: refiner
+
+data:
+  train: null  # a folder of photos
+  pseudo_labels: null  # a model's maps of them, such as a run's pseudo_labels/
+
+training:
+  steps: [3000, 12000]  # of each stage. A later one learns from the labels as the one before refines them
+  batch_size: 8
+  lr: 0.01
+  accelerator: auto
+  progress_bar: true

@@ -1,0 +1,67 @@
+import threading
+import time
+
+import numpy as np
+import pytest
+import torch
+
+from wsod_lightning.caching.arrays import CachedArrays
+from wsod_lightning.caching.features import trunk_features
+from wsod_lightning.digests import _parse, code_digest
+from wsod_lightning.networks import devices
+from wsod_lightning.networks.dino import DinoBackbone
+from wsod_lightning.networks.layers import Normalise
+from wsod_lightning.networks.weights import weights_digest
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize("tuned_blocks", [0, 1])
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 0.005), (True, 0.05)])
+def test_the_tail_on_cached_features_gives_the_backbones_own_maps(
+    tiny, training_set, monkeypatch, tuned_blocks, bfloat16, tolerance
+):
+    monkeypatch.setattr(devices, "has_bfloat16", lambda _: bfloat16)
+    backbone = DinoBackbone(str(tiny / "dino"), [1, 2]).freeze(tuned_blocks)
+    before = weights_digest(backbone.state_dict())
+    batch = training_set.batch([2, 0], trunk_features(backbone, training_set, CPU)).on(CPU)
+    assert weights_digest(backbone.state_dict()) == before
+    expected = backbone(Normalise(backbone.mean, backbone.std)(batch.inputs.photo))
+    torch.testing.assert_close(backbone.tail(batch.features), expected, atol=tolerance, rtol=0)
+
+
+def test_the_cache_follows_the_frozen_weights_alone(tiny, training_set):
+    backbone = DinoBackbone(str(tiny / "dino"), [1, 2]).freeze(1)
+    folders = [trunk_features(backbone, training_set, CPU).folder]
+    for block in reversed(backbone.blocks):
+        block.norm1.bias.data += 1
+        folders.append(trunk_features(backbone, training_set, CPU).folder)
+    assert folders[0] == folders[1] != folders[2]
+
+
+def test_a_key_changes_with_the_code_that_it_depends_on_and_not_with_a_comment(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/method.py").write_text("from mine.helper import half")
+
+    def key(helper):
+        (tmp_path / "mine/helper.py").write_text(helper)
+        _parse.cache_clear()
+        return code_digest("mine.method")
+
+    plain = key("def half(x):\n    return x / 2")
+    assert key('"""Halves."""\n\n\ndef half(x):\n    """Of x."""\n    return (x/2)  # exactly') == plain
+    assert key("def half(x):\n    return x // 2") != plain
+
+
+@pytest.mark.parametrize(("device", "expected"), [("mps", 1), ("cuda", 2)])
+def test_only_one_thread_runs_a_network_on_apples_gpu(tmp_path, device, expected):
+    threads = set()
+
+    def compute(indices):
+        threads.add(threading.current_thread())
+        time.sleep(0.05)
+        return np.zeros((len(indices), 1))
+
+    CachedArrays.under(tmp_path, "kind", 0, list(map(str, range(128)))).fill_batches(compute, "", torch.device(device))
+    assert len(threads - {threading.current_thread()}) == expected

@@ -1,0 +1,129 @@
+"""Images as the networks see them: read and resized once, then served from the cache."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wsod_lightning.caching.arrays import CachedArrays
+from wsod_lightning.caching.packing import unpack
+from wsod_lightning.data.depth import read_depth
+from wsod_lightning.data.folders import Sample
+from wsod_lightning.data.images import read_image
+from wsod_lightning.data.preprocess import network_input
+from wsod_lightning.digests import code_digest, digest, file_digest
+from wsod_lightning.networks.stages import Features, Inputs
+from wsod_lightning.threads import PHOTO_THREADS, in_threads
+
+
+def unit_range(pixels: Tensor) -> Tensor:
+    return pixels.float() / 255
+
+
+class Batch(NamedTuple):
+    """It leaves the cache as bytes and half floats, and `on` readies it for a network."""
+
+    indices: list[int]
+    inputs: Inputs
+    target: Tensor | None = None  # [B, 1, size, size]: the pseudo label, or cmSalGAN's mask
+    features: Features | None = None
+
+    def on(self, device: torch.device) -> "Batch":
+        def moved(tensor: Tensor) -> Tensor:
+            return tensor.to(device, non_blocking=device.type == "cuda")  # unsafe on Apple's GPUs (pytorch#139550)
+
+        batch = self.with_maps(lambda pixels: unit_range(moved(pixels)), lambda maps: moved(maps).float())
+        inputs, features = batch.inputs, batch.features
+        if inputs.words is not None:
+            inputs = inputs._replace(words=moved(inputs.words))
+        if features and features.tokens is not None:
+            features = features._replace(tokens=moved(features.tokens).float())
+        return batch._replace(inputs=inputs, features=features)
+
+    def with_maps(self, pixels: Callable[[Tensor], Tensor], features: Callable[[Tensor], Tensor]) -> "Batch":
+        """With `pixels` applied to the photo, its depth and its target, and `features` to the trunk's maps."""
+        photo, depth, words = self.inputs
+        return Batch(
+            self.indices,
+            Inputs(pixels(photo), None if depth is None else pixels(depth), words),
+            None if self.target is None else pixels(self.target),
+            self.features and self.features._replace(maps=list(map(features, self.features.maps))),
+        )
+
+
+class ImageSet:
+    """Building one reads each file that the cache has not seen, so that an unreadable one stops the run early."""
+
+    def __init__(self, samples: Sequence[Sample], size: int, cache_dir: Path) -> None:
+        self.samples, self.size, self.cache_dir = list(samples), size, cache_dir
+        keys = [digest([file_digest(path) for path in (each.image, each.depth) if path]) for each in samples]
+        self.resized = CachedArrays.under(cache_dir, "inputs", [size, code_digest(__name__)], keys)
+        self.resized.fill(self._read, "Reading images", most_threads=PHOTO_THREADS)
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def pixels(self, index: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """The photo, uint8 [size, size, 3], and any depth, uint8 [size, size]."""
+        photo, depth, _ = Inputs.from_channels(torch.from_numpy(self.resized[index])[None])
+        return photo[0].permute(1, 2, 0).contiguous().numpy(), None if depth is None else depth[0, 0].numpy()
+
+    def batch(self, indices: Sequence[int], features: CachedArrays | None = None) -> Batch:
+        inputs = Inputs.from_channels(torch.from_numpy(self.resized.stack(indices)))
+        return Batch(list(indices), inputs, features=features and unpack(features.stack(indices)))
+
+    @cached_property
+    def photo_keys(self) -> list[str]:
+        """By the resized pixels, so that features outlast a change to the readers that leaves a photo as it was."""
+        return [hashlib.sha256(self.pixels(index)[0].data).hexdigest()[:32] for index in range(len(self))]
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """Likewise, with depth."""
+        return [hashlib.sha256(self.resized[index].data).hexdigest()[:32] for index in range(len(self))]
+
+    def _read(self, index: int) -> np.ndarray:
+        sample = self.samples[index]
+        return network_input(read_image(sample.image), read_depth(sample.depth) if sample.depth else None, self.size)
+
+
+class TrainingSet(ImageSet):
+    """Images, one category each, and their pseudo labels. There is no place here for a human mask."""
+
+    def __init__(self, samples: Sequence[Sample], categories: Sequence[str], size: int, cache_dir: Path) -> None:
+        super().__init__(samples, size, cache_dir)
+        self.category_names = sorted(set(categories))
+        numbers = {name: number for number, name in enumerate(self.category_names)}
+        self.categories = [numbers[name] for name in categories]
+        self.pseudo_labels = torch.zeros(len(samples), size, size, dtype=torch.uint8)
+
+    def batch(self, indices: Sequence[int], features: CachedArrays | None = None) -> Batch:
+        batch = super().batch(indices, features)
+        inputs = batch.inputs._replace(words=torch.tensor([self.categories[index] for index in indices]))
+        return batch._replace(inputs=inputs, target=self.pseudo_labels[batch.indices, None])
+
+    def category_name(self, index: int) -> str:
+        return self.category_names[self.categories[index]]
+
+
+class MaskedSet(ImageSet):
+    """Images with the maps that cmSalGAN learns. `read` gives a map's file as uint8 [size, size]."""
+
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        masks: Sequence[Path],
+        read: Callable[[Path], np.ndarray],
+        size: int,
+        cache: Path,
+    ) -> None:
+        super().__init__(samples, size, cache)
+        self.masks = torch.from_numpy(np.stack(list(in_threads(read, masks, "Reading masks"))))
+
+    def batch(self, indices: Sequence[int], features: CachedArrays | None = None) -> Batch:
+        return super().batch(indices)._replace(target=self.masks[list(indices), None])

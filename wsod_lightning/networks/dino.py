@@ -1,0 +1,197 @@
+"""DINOv2 (Oquab et al., 2023) on timm's transformer blocks, with the weights that its makers publish."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+import torch.nn.functional as F
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from wsod_lightning.errors import WsodError
+from wsod_lightning.networks.backbones import Backbone
+from wsod_lightning.networks.layers import describe, resized
+from wsod_lightning.networks.stages import Features, Spec
+from wsod_lightning.networks.weights import fetching, published_file
+
+# From the names in a checkpoint to ours. Parts marked with "#" are joined, in the order of the marks.
+_RENAMES = {
+    r"^dinov2\w*\.": "",
+    r"^embeddings\.(patch_embeddings\.)?": "",
+    r"^encoder\.layer\.": "blocks.",
+    r"^layernorm\.": "norm.",
+    r"attention\.(attention\.query|q_proj)(.*)": r"attn.qkv\2#0",
+    r"attention\.(attention\.key|k_proj)(.*)": r"attn.qkv\2#1",
+    r"attention\.(attention\.value|v_proj)(.*)": r"attn.qkv\2#2",
+    r"attention\.(output\.dense|o_proj)": "attn.proj",
+    r"gate_proj(.*)": r"fc1\1#0",
+    r"up_proj(.*)": r"fc1\1#1",
+    r"weights_in": "fc1",
+    r"weights_out|down_proj": "fc2",
+    r"layer_scale(\d)\.lambda1": r"ls\1.gamma",
+}
+_UNUSED = "mask_token", "classifier."  # for pretraining, and for ImageNet
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The fields of a checkpoint's config.json, with DINOv2-base's values."""
+
+    hidden_size: int = 768
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    num_register_tokens: int = 0
+    mlp_ratio: int = 4
+    use_swiglu_ffn: bool = False
+    qkv_bias: bool = True
+    layer_norm_eps: float = 1e-6
+    image_size: int = 224
+    patch_size: int = 14
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> "Architecture":
+        return cls(**{field.name: config[field.name] for field in fields(cls) if field.name in config})
+
+
+def renamed(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """A checkpoint's tensors under the names that they have here."""
+    parts: dict[str, dict[str, Tensor]] = {}
+    for name, tensor in weights.items():
+        for pattern, replacement in _RENAMES.items():
+            name = re.sub(pattern, replacement, name)
+        whole, _, mark = name.partition("#")
+        parts.setdefault(whole, {})[mark] = tensor
+    return {
+        name: torch.cat([marked[mark] for mark in sorted(marked)]) if len(marked) > 1 else marked[""]
+        for name, marked in parts.items()
+        if not name.startswith(_UNUSED)
+    }
+
+
+def published_weights(name: str) -> dict[str, Tensor]:
+    """Of a hub name or a folder, in float32."""
+    with fetching(name):
+        weights = renamed(load_file(published_file(name, "model.safetensors")))
+    return {key: tensor.float() for key, tensor in weights.items()}
+
+
+class DinoBackbone(Backbone):
+    """The patch tokens after some layers, then the class token's last two attentions.
+
+    `name` is a hub name or a folder. With None, the weights are random and of the given `architecture`.
+    """
+
+    def __init__(self, name: str | None, layers: Sequence[int], architecture: Mapping[str, Any] | None = None) -> None:
+        super().__init__()
+        if name is not None:
+            with fetching(name):
+                architecture = json.loads(Path(published_file(name, "config.json")).read_bytes())
+                if not architecture["model_type"].startswith("dinov2"):
+                    raise ValueError(f"it is no DINOv2, but a {architecture['model_type']}")
+        self.architecture = shape = Architecture.of(architecture or {})
+        if not all(0 <= layer <= shape.num_hidden_layers for layer in layers):
+            raise WsodError(f"{name or 'DINOv2'} has {shape.num_hidden_layers} layers. Choose others than {layers}.")
+        self.layers, self.trunk_blocks = list(layers), shape.num_hidden_layers
+        self.channels = [shape.hidden_size] * len(layers) + [2 * shape.num_attention_heads]
+        self.strides = [shape.patch_size] * len(self.channels)
+
+        def tokens(count: int) -> nn.Parameter:
+            return nn.Parameter(0.02 * torch.randn(1, count, shape.hidden_size))
+
+        self.cls_token = tokens(1)
+        self.register_tokens = tokens(shape.num_register_tokens) if shape.num_register_tokens else None
+        self.position_embeddings = tokens(1 + (shape.image_size // shape.patch_size) ** 2)
+        self.projection = nn.Conv2d(3, shape.hidden_size, shape.patch_size, shape.patch_size)
+        self.blocks = nn.ModuleList(_block(shape) for _ in range(shape.num_hidden_layers))
+        self.norm = nn.LayerNorm(shape.hidden_size, shape.layer_norm_eps)
+        if name is not None:
+            weights = published_weights(name)
+            with fetching(name):
+                self.load_state_dict(weights)
+
+    def freeze(self, tuned_blocks: int = 0) -> Self:
+        if tuned_blocks >= len(self.blocks):
+            raise WsodError(f"To tune all {len(self.blocks)} blocks, set network.freeze_backbone=false.")
+        super().freeze()
+        self.trunk_blocks = len(self.blocks) - tuned_blocks
+        self.blocks[self.trunk_blocks :].requires_grad_(True)
+        return self
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return self._finish(self._advance(self._embed(images), 0, len(self.blocks)))
+
+    def trunk(self, images: Tensor) -> Features:
+        if self.trunk_blocks == len(self.blocks):
+            return super().trunk(images)
+        return self._advance(self._embed(images), 0, self.trunk_blocks)
+
+    def tail(self, features: Features) -> list[Tensor]:
+        if self.trunk_blocks == len(self.blocks):
+            return super().tail(features)
+        return self._finish(self._advance(features, self.trunk_blocks, len(self.blocks)))
+
+    def spec(self) -> Spec:
+        return describe(self, name=None, layers=self.layers, architecture=asdict(self.architecture))
+
+    def _embed(self, images: Tensor) -> Features:
+        stride, (height, width) = self.strides[0], images.shape[-2:]
+        patches = self.projection(resized(images, (height // stride * stride, width // stride * stride)))
+        side = self.architecture.image_size // stride
+        table = self.position_embeddings[:, 1:].mT.unflatten(2, (side, side))
+        smooth = self.register_tokens is not None  # as each kind was pretrained
+        patches = patches + F.interpolate(table, patches.shape[-2:], mode="bicubic", antialias=smooth)
+        tokens = self.cls_token + self.position_embeddings[:, :1]
+        if self.register_tokens is not None:
+            tokens = torch.cat([tokens, self.register_tokens], 1)
+        outputs = [self.norm(patches.movedim(1, 3)).movedim(3, 1)] if 0 in self.layers else []
+        return Features([*outputs, patches], tokens.expand(images.shape[0], -1, -1))
+
+    def _advance(self, state: Features, start: int, stop: int) -> Features:
+        """Run these blocks. A state's maps are the outputs so far, and then the patches' own tokens."""
+        assert state.tokens is not None
+        *outputs, patches = state.maps
+        placeless, tokens = state.tokens.shape[1], torch.cat([state.tokens, patches.flatten(2).mT], 1)
+
+        def as_map(values: Tensor) -> Tensor:
+            return values.mT.unflatten(2, patches.shape[-2:])
+
+        for number in range(start, stop):
+            if number >= len(self.blocks) - 2:
+                outputs.append(as_map(_class_attention(self.blocks[number], tokens, placeless)))
+            tokens = self.blocks[number](tokens)
+            if number + 1 in self.layers:
+                outputs.append(as_map(self.norm(tokens[:, placeless:])))
+        return Features([*outputs, as_map(tokens[:, placeless:])], tokens[:, :placeless])
+
+    def _finish(self, state: Features) -> list[Tensor]:
+        attentions = [len(self.blocks) - 1.5, len(self.blocks) - 0.5]  # each lies between two layers' outputs
+        outputs = dict(zip(sorted({*self.layers, *attentions}), state.maps[:-1], strict=True))
+        return [*(outputs[layer] for layer in self.layers), torch.cat([outputs[place] for place in attentions], 1)]
+
+
+def _block(shape: Architecture) -> nn.Module:
+    from timm.layers import Mlp, SwiGLUPacked
+    from timm.models.vision_transformer import Block
+
+    def mlp(in_features: int, hidden_features: int, **_: object) -> nn.Module:
+        if shape.use_swiglu_ffn:  # two halves, each two thirds as wide, in whole multiples of 8
+            return SwiGLUPacked(in_features, 16 * -(-int(hidden_features * 2 / 3) // 8))
+        return Mlp(in_features, hidden_features)
+
+    layers: dict[str, Any] = {"norm_layer": partial(nn.LayerNorm, eps=shape.layer_norm_eps), "mlp_layer": mlp}
+    return Block(shape.hidden_size, shape.num_attention_heads, shape.mlp_ratio, shape.qkv_bias, init_values=1, **layers)
+
+
+def _class_attention(block: Any, tokens: Tensor, placeless: int) -> Tensor:
+    """[B, patches, heads]: the log of each weight over the mean one. Fused attention keeps its own to itself."""
+    tokens, attention = block.norm1(tokens), block.attn
+    query = attention.qkv(tokens[:, 0]).chunk(3, 1)[0].unflatten(1, (attention.num_heads, -1))
+    key_weights = attention.qkv.weight.chunk(3)[1].unflatten(0, (attention.num_heads, -1))
+    # The query goes back through the keys' weights, so that no key is computed. Their bias cancels in the softmax.
+    logits = tokens[:, placeless:] @ (query[..., None] * key_weights).sum(2).mT * attention.scale
+    return torch.log(torch.softmax(logits.float(), 1) * logits.shape[1] + 0.01)

@@ -1,0 +1,85 @@
+"""A model is a row of stages, the same in training, export and prediction:
+
+    inputs -> trunk -> tail -> fusion -> decoder -> refiner
+              frozen,  trained depth     coarse     alpha at
+              cached                     logits     full size
+
+This module has what passes between them, and what each must do. `Backbone` is the trunk and the tail.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+Spec = dict[str, Any]  # a class under "_target_", and the keyword arguments that rebuild it, as JSON values
+
+
+class Inputs(NamedTuple):
+    photo: Tensor  # [B, 3, H, W], RGB
+    depth: Tensor | None = None  # [B, 1, H, W]
+    words: Tensor | None = None  # [B]: the number of each image's category
+
+    @classmethod
+    def from_channels(cls, image: Tensor) -> "Inputs":
+        """From the one array that the cache and ONNX hold: RGB, then depth if there is any."""
+        return cls(image[:, :3], image[:, 3:] if image.shape[1] > 3 else None)
+
+    def channels(self) -> Tensor:
+        return self.photo if self.depth is None else torch.cat([self.photo, self.depth], 1)
+
+    def directions(self) -> list["Inputs"]:
+        """With depth in [0, 1] each way round, since no file says whether near is bright or dark."""
+        return [self] if self.depth is None else [self, self._replace(depth=1 - self.depth)]
+
+
+class Features(NamedTuple):
+    """What a trunk makes of a photo."""
+
+    maps: list[Tensor]  # each [B, C, h, w]
+    tokens: Tensor | None = None  # [B, N, C]: those of a transformer that have no place in the image
+
+
+class Decoder(nn.Module):
+    """It is built with the `channels` of the backbone's maps."""
+
+    uses_depth = False
+
+    def forward(self, maps: Sequence[Tensor], inputs: Inputs) -> Tensor:
+        """Logits [B, 1, h, w], from maps that are finest first, and from the standardised inputs."""
+        raise NotImplementedError
+
+    def spec(self) -> Spec:
+        raise NotImplementedError
+
+
+class SaliencyNetwork(nn.Module):
+    """What a model file holds.
+
+    With `either_direction`, it predicts the mean for depth each way round, so that the direction cannot matter.
+    `refiner` is the last stage, an ONNX graph that works at the photo's own size: see `inference.refiner`.
+    """
+
+    def __init__(self, size: int, uses_depth: bool, either_direction: bool) -> None:
+        super().__init__()
+        self.size, self.uses_depth, self.either_direction = size, uses_depth, either_direction
+        self.refiner: bytes | None = None
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.logits(Inputs.from_channels(image))
+
+    def logits(self, inputs: Inputs, features: Features | None = None) -> Tensor:
+        """[B, 1, h, w], from inputs of `size` in [0, 1]. `features` are the trunk's, if they were cached."""
+        raise NotImplementedError
+
+    def views(self, inputs: Inputs) -> list[Inputs]:
+        """Those to average over. Training draws one direction for each image instead."""
+        return inputs.directions() if self.either_direction and not self.training else [inputs]
+
+    def spec(self) -> Spec:
+        raise NotImplementedError
+
+
+def mean(tensors: Sequence[Tensor]) -> Tensor:
+    return tensors[0] if len(tensors) == 1 else torch.stack(list(tensors)).mean(0)

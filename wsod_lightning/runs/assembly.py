@@ -1,0 +1,146 @@
+"""From a method's settings to its LightningModule, its data and its callbacks."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from lightning import Callback, Trainer
+from lightning.pytorch.callbacks import LambdaCallback
+
+from wsod_lightning.caching import cache_folder
+from wsod_lightning.caching.image_set import ImageSet, MaskedSet, TrainingSet
+from wsod_lightning.data.masks import read_map, read_mask
+from wsod_lightning.data.preprocess import resize
+from wsod_lightning.errors import WsodError
+from wsod_lightning.networks.cmsalgan.discriminator import Discriminator
+from wsod_lightning.networks.cmsalgan.generator import Generator
+from wsod_lightning.networks.cmsalgan.stream import DilatedEncoder
+from wsod_lightning.networks.csel import Csel
+from wsod_lightning.networks.sod import SodNetwork
+from wsod_lightning.pseudo_labels.callback import LabelRecipe, PseudoLabelRefresh, RoundReport
+from wsod_lightning.pseudo_labels.history import LabelHistory
+from wsod_lightning.pseudo_labels.refiner_pool import refine_all
+from wsod_lightning.runs.components import build
+from wsod_lightning.runs.datasets import Datasets
+from wsod_lightning.runs.settings import CmSalGanSettings, Settings, WeakSupervision
+from wsod_lightning.stopwatch import Stopwatch
+from wsod_lightning.threads import cores
+from wsod_lightning.training.augmentation import RandomCrop
+from wsod_lightning.training.cmsalgan_module import CmSalGan
+from wsod_lightning.training.datamodule import ImageData, Loading, SaliencyData, random_batches
+from wsod_lightning.training.hardware import loader_workers
+from wsod_lightning.training.module import Optimisation, ReadMask, SaliencyModule, WeaklySupervised
+
+
+class Assembly(NamedTuple):
+    module: SaliencyModule
+    data: ImageData
+    callbacks: Sequence[Callback] = ()
+    history: LabelHistory | None = None
+
+
+def weak_supervision(
+    settings: WeakSupervision, files: Datasets, trainer: Trainer, report: RoundReport, stopwatch: Stopwatch
+) -> Assembly:
+    rule, refiner = build(settings.update), build(settings.refiner)
+    categories = [files.categories[sample.name] for sample in files.training]
+    images = TrainingSet(files.training, categories, settings.data.size, cache_folder(settings.cache_dir))
+    loading, validation, validation_mask = _shared(settings, files, trainer)
+    data = SaliencyData(images, build(settings.augmentation), loading, validation)
+
+    sod = build_network(settings)
+    sod.refiner = refiner and refiner.graph
+    csel = build_csel(settings, images.category_names) if rule and rule.needs_csel else None
+    module = WeaklySupervised(
+        sod, csel, build(settings.loss), _optimisation(settings), validation_mask, settings.network.compile
+    )
+
+    workers = settings.pseudo_labels.workers or max(1, min(32, cores() // trainer.num_devices))
+    refiners = [partial(refine_all, build(settings.crf), workers=workers)] if settings.crf else []
+    refiners += [partial(refine_all, refiner.refine_map, workers=workers, holds_gil=False)] if refiner else []
+    initial, discovery = build(settings.initial_labels), build(settings.discovery)
+    recipe = LabelRecipe(initial, rule, settings.pseudo_labels.tau, settings.data.batch_size, discovery, refiners)
+    history = LabelHistory(images, {name: partial(_mask_reader(settings), path) for name, path in files.audit.items()})
+
+    def cache_trunk(*_: object) -> None:
+        if sod.has_trunk:
+            with stopwatch("features"):
+                data.cache_trunk(sod.backbone, module.device)
+
+    refresh = PseudoLabelRefresh(recipe, data, history, report, stopwatch)
+    return Assembly(module, data, [LambdaCallback(on_fit_start=cache_trunk), refresh], history)
+
+
+def build_network(settings: WeakSupervision) -> SodNetwork:
+    torch.manual_seed(settings.seed)
+    backbone, network = build(settings.backbone), settings.network
+    if network.freeze_backbone:
+        backbone.freeze(network.tuned_blocks)
+    decoder = build(settings.decoder, channels=backbone.channels)
+    fusion = network.fusion or (None if getattr(decoder, "uses_depth", False) else "after_trunk")
+    return SodNetwork(backbone, decoder, settings.data.size, settings.data.depth, fusion)  # type: ignore[arg-type]
+
+
+def build_csel(settings: WeakSupervision, categories: Sequence[str]) -> Csel:
+    # As a partial, because Hydra would read a "${" in a category's name as an interpolation.
+    return build(settings.csel, _partial_=True)(categories=categories, mixed_clip=not settings.trainer["precision"])
+
+
+def cmsalgan(settings: CmSalGanSettings, files: Datasets, trainer: Trainer) -> Assembly:
+    gan, size, cache_dir = settings.cmsalgan, settings.data.size, cache_folder(settings.cache_dir)
+    uncropped, crop = round(size / gan.crop), RandomCrop(size)
+    read = read_map if settings.data.masks else _mask_reader(settings)
+    images = MaskedSet(
+        files.training, files.masks, lambda path: resize(read(path), (uncropped,) * 2), uncropped, cache_dir
+    )
+    loading, validation, validation_mask = _shared(settings, files, trainer)
+    edge_batch = None
+    if files.edges:
+        edges = MaskedSet(
+            files.edges.samples, files.edges.masks, partial(square_edges, uncropped), uncropped, cache_dir
+        )
+        edge_batch = random_batches(edges, crop, loading.batch_size)
+
+    torch.manual_seed(settings.seed)
+    views = ["rgb", "depth"] if gan.streams == "both" else [gan.streams]
+    encoders = {view: DilatedEncoder(gan.encoder, gan.pretrained) for view in views}
+    edge_width = gan.edge_width if gan.edge else None
+    generator = Generator(encoders, size, gan.widths, gan.attention, gan.global_width, gan.local_width, edge_width)
+    discriminator = Discriminator(size) if gan.adversarial and len(views) == 2 else None
+    optimisation = _optimisation(settings, discriminator_lr_scale=gan.discriminator_lr_scale)
+    module = CmSalGan(generator, discriminator, optimisation, settings.edge_epochs, edge_batch, validation_mask)
+    return Assembly(module, ImageData(images, crop, loading, validation))
+
+
+def square_edges(size: int, path: Path) -> np.ndarray:
+    """Every pixel that an edge touches, since averaging would fade a thin line away."""
+    lines = (read_mask(path) > 127).astype(np.float32)
+    return 255 * (resize(lines, (size, size)) > 0).astype(np.uint8)
+
+
+def _shared(settings: Settings, files: Datasets, trainer: Trainer) -> tuple[Loading, ImageSet | None, ReadMask | None]:
+    """How batches are loaded, and the validation images with their masks."""
+    data = settings.data
+    workers = loader_workers(trainer.strategy.root_device) if data.workers is None else data.workers
+    loading = Loading(data.batch_size, workers, settings.seed, data.min_epoch_images)
+    if not (scored := files.validation):
+        return loading, None, None
+    if len(scored.samples) < trainer.world_size:
+        raise WsodError(f"data.val needs an image for each of the {trainer.world_size} processes. Use fewer devices.")
+    images = ImageSet(scored.samples, data.size, cache_folder(settings.cache_dir))
+    return loading, images, lambda index: _mask_reader(settings)(scored.masks[index])
+
+
+def _mask_reader(settings: Settings) -> Callable[[Path], np.ndarray]:
+    return partial(read_mask, object_values=settings.data.object_values or ())
+
+
+def _optimisation(settings: Settings, **more: float) -> Optimisation:
+    steps = settings.trainer["max_steps"]
+    return Optimisation(
+        **vars(settings.optimizer), max_steps=math.inf if steps < 0 else steps, seed=settings.seed, **more
+    )
