@@ -27,6 +27,7 @@ IN_FIRST_EPOCH = partial(faults.after, STEP, 1, faults.stall)
 IN_SECOND_EPOCH = partial(faults.after, STEP, 3, faults.stall)
 IN_LAST_REFRESH = partial(faults.after, LABEL, 15, faults.stall)
 IN_CHECKPOINT = partial(faults.after, "torch.save", 2, faults.stall_half_saved)
+IN_READING = partial(faults.after, "pathlib.Path.write_bytes", 3, faults.stall_half_written)
 IN_CACHE = partial(faults.after, "pathlib.Path.write_bytes", 7, faults.stall_half_written)
 
 
@@ -42,7 +43,7 @@ def stalled(arguments, fault):
     [
         ("rgbd", [IN_FIRST_EPOCH, IN_LAST_REFRESH]),
         ("rgbd_fast", [IN_CACHE, IN_CHECKPOINT]),
-        ("cmsalgan", [IN_CACHE, IN_SECOND_EPOCH]),
+        ("cmsalgan", [IN_READING, IN_SECOND_EPOCH]),
     ],
 )
 def test_a_killed_run_ends_with_the_same_bits(command, experiment, moments):

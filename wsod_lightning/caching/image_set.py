@@ -75,7 +75,7 @@ class ImageSet:
 
     def batch(self, indices: Sequence[int], features: CachedArrays | None = None) -> Batch:
         inputs = Inputs.from_channels(torch.from_numpy(self.resized.stack(indices)))
-        return Batch(list(indices), inputs, features=features and unpack(features.stack(indices)))
+        return Batch(list(indices), inputs, features=unpack(features.stack(indices)) if features else None)
 
     @cached_property
     def photo_keys(self) -> list[str]:

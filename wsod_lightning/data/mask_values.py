@@ -86,7 +86,7 @@ def _has_areas(values: np.ndarray, where: np.ndarray) -> bool:
     inside = where[1:-1, 1:-1].copy()
     for neighbours in values[:-2, 1:-1], values[2:, 1:-1], values[1:-1, :-2], values[1:-1, 2:]:
         inside &= neighbours == values[1:-1, 1:-1]
-    return np.count_nonzero(inside) > np.count_nonzero(where) / 2
+    return bool(np.count_nonzero(inside) > np.count_nonzero(where) / 2)
 
 
 def _has_bright_outline(values: np.ndarray) -> bool:
@@ -94,7 +94,7 @@ def _has_bright_outline(values: np.ndarray) -> bool:
     bright, dark = values > 128, (values > 0) & (values <= 128)
     if not (_has_areas(values, dark) and _is_outline(bright, dark)):
         return False
-    return np.count_nonzero(bright) < _WIDEST_OUTLINE * _contacts(bright, ~bright) / 2
+    return bool(np.count_nonzero(bright) < _WIDEST_OUTLINE * _contacts(bright, ~bright) / 2)
 
 
 def _is_outline(line: np.ndarray, inside: np.ndarray) -> bool:

@@ -34,6 +34,6 @@ def srgb_transform(profile: bytes | None, mode: str) -> "ImageCmsTransform | Non
         return None
     # sRGB goes by many names, so a profile is known by what it does to a lattice of colours.
     lattice = np.mgrid[:256:15, :256:15, :256:15].reshape(3, 1, -1).T.astype(np.uint8)
-    if mode == "RGB" and np.allclose(transform.apply(Image.fromarray(lattice)), lattice, atol=1):
+    if mode == "RGB" and np.allclose(np.array(transform.apply(Image.fromarray(lattice))), lattice, atol=1):
         return None
     return transform

@@ -45,7 +45,7 @@ def export(
         if int8 and not has_linear_layers(coarse):
             raise WsodError(f"{model} has no linear layers, which are what --int8 speeds up. Export without it.")
         graph = whole_graph(
-            as_int8(coarse) if int8 else coarse, refiner and refiner.graph, original.size, original.uses_depth
+            as_int8(coarse) if int8 else coarse, refiner.graph if refiner else None, original.size, original.uses_depth
         )
         header = new_header(int8=int8, refiner=refiner is not None, checksum=graph_checksum(graph))
         onnx.helper.set_model_props(graph, header)

@@ -74,7 +74,7 @@ def read_model(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
     except (OSError, SafetensorError) as error:
         raise WsodError(f"Cannot read the model {path}: {error}. Give a run's model.safetensors.") from error
-    fields = {key: header[key] for key in ("network", "pretrained") if key in header}
+    fields: dict[str, object] = {key: header[key] for key in ("network", "pretrained") if key in header}
     if header["format_version"] > 1 and header.get("checksum") != _checksum(fields, tensors):
         raise damaged(path)
     return header, tensors

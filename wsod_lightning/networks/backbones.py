@@ -85,7 +85,8 @@ class SegformerBackbone(Backbone):
             self.model = SegformerModel(SegformerConfig(**settings))
         else:
             with fetching(name):
-                self.model, report = SegformerModel.from_pretrained(name, dtype="float32", output_loading_info=True)
+                loaded: Any = SegformerModel.from_pretrained(name, dtype="float32", output_loading_info=True)
+                self.model, report = loaded
                 if report["missing_keys"]:
                     raise ValueError(f"it is no Segformer, as it lacks {min(report['missing_keys'])}")
         self.channels = list(self.model.config.hidden_sizes)

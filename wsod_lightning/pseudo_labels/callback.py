@@ -1,6 +1,6 @@
 """The loop that closes the system: new pseudo labels every τ epochs, written back into the DataModule."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -32,7 +32,7 @@ class LabelStore(Protocol):
     """The DataModule."""
 
     training: TrainingSet
-    features: Mapping[ImageSet, CachedArrays]
+    features: dict[ImageSet, CachedArrays]
 
     def set_pseudo_labels(self, place: int | slice, labels: Tensor) -> None: ...
 

@@ -139,8 +139,11 @@ def _mask_reader(settings: Settings) -> Callable[[Path], np.ndarray]:
     return partial(read_mask, object_values=settings.data.object_values or ())
 
 
-def _optimisation(settings: Settings, **more: float) -> Optimisation:
+def _optimisation(settings: Settings, discriminator_lr_scale: float = 1) -> Optimisation:
     steps = settings.trainer["max_steps"]
     return Optimisation(
-        **vars(settings.optimizer), max_steps=math.inf if steps < 0 else steps, seed=settings.seed, **more
+        **vars(settings.optimizer),
+        max_steps=math.inf if steps < 0 else steps,
+        seed=settings.seed,
+        discriminator_lr_scale=discriminator_lr_scale,
     )

@@ -28,7 +28,7 @@ def wandb_run(settings: Wandb, folder: Path, **arguments: Any) -> Iterator[Any]:
         project=settings.project,
         entity=settings.entity,
         group=settings.group,
-        mode=settings.mode if is_first_process() else "disabled",
+        mode=settings.mode if is_first_process() else "disabled",  # type: ignore[arg-type]
         resume="allow",
         allow_val_change=True,  # more epochs, or another device
         settings=wandb.Settings(console="off", silent=settings.mode != "online"),

@@ -78,7 +78,8 @@ def with_splits(data: Data) -> Data:
                 "Put each in a folder of that name there, or give their parent folder as data.root=DIR, or train on "
                 f"your own images with data.train=DIR.\n{_DEMO}"
             )
-        data = replace(data, **{role: [str(found[name]) for name in names] for role, names in wanted.items()})
+        splits: dict[str, Folders] = {role: [str(found[name]) for name in wanted[role]] for role in wanted}
+        data = replace(data, **splits)
     if not (data.train or vars(data).get("scenes")):
         raise WsodError(f"There is nothing to train on. Give a folder of images as data.train=DIR.\n{_DEMO}")
     return data
@@ -88,7 +89,9 @@ def weakly_labelled(settings: WeakSupervision, initial: bool) -> Datasets:
     """With `initial`, the datasets' own first labels are looked for. A table may be missing if there is a labeller."""
     data = settings.data
     masks = find_masks(*paths(data.audit)) if data.audit else {}
-    folders, categories, audit = _training_folders(data, data.depth, masks, initial), {}, {}
+    folders = _training_folders(data, data.depth, masks, initial)
+    categories: dict[str, str] = {}
+    audit: dict[str, Path] = {}
     for folder, names in folders.items():
         audit |= {sample.name: masks[name] for name, sample in names.items() if name in masks}
         if data.labels:  # one table for all folders names each image as the run does
@@ -106,7 +109,8 @@ def weakly_labelled(settings: WeakSupervision, initial: bool) -> Datasets:
 def with_masks(settings: CmSalGanSettings) -> Datasets:
     """`data.masks` names each image as a run's pseudo_labels/ does."""
     data, gan = settings.data, settings.cmsalgan
-    folders, masks = _training_folders(data, gan.streams != "rgb"), []
+    folders = _training_folders(data, gan.streams != "rgb")
+    masks: list[Path] = []
     for folder, names in folders.items():
         if data.masks:
             (given,) = paths(data.masks)

@@ -86,9 +86,8 @@ class CmSalGan(SaliencyModule):
     def _stage(self, batch_idx: int) -> tuple[bool, float]:
         """Whether this is the edge stage, and how much of the stage is done. Each has a cosine decay of its own."""
         epochs, steps = self.trainer.max_epochs or 1, self.optimisation.max_steps
-        clocks = [
-            (self.current_epoch + batch_idx / self.trainer.num_training_batches, epochs - self.edge_epochs, epochs)
-        ]
+        done = self.current_epoch + batch_idx / self.trainer.num_training_batches
+        clocks: list[tuple[float, float, float]] = [(done, epochs - self.edge_epochs, epochs)]  # now, edge stage, end
         if steps < math.inf:
             clocks.append((self.global_step, steps - math.ceil(steps * self.edge_epochs / epochs), steps))
         if begun := [(now - start) / (end - start) for now, start, end in clocks if now >= start]:

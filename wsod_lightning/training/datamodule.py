@@ -115,7 +115,7 @@ class SaliencyData(ImageData):
     def load_state_dict(self, state_dict: dict[str, list[Tensor]]) -> None:
         self._compressed = state_dict["pseudo_labels"]
         for block, content in zip(self.training.pseudo_labels.split(_BLOCK), self._compressed, strict=True):
-            block.copy_(_as_tensor(zlib.decompress(content.numpy())).view_as(block))
+            block.copy_(_as_tensor(zlib.decompress(content.numpy().data)).view_as(block))
 
 
 def _compress(labels: Tensor) -> Tensor:

@@ -40,7 +40,7 @@ def loader_workers(device: torch.device) -> int:
 
 def build_trainer(settings: Mapping[str, Any], logger: Logger, folder: Path, partial_steps: bool) -> Trainer:
     """`settings` are the Trainer's arguments. With `partial_steps`, a step may train only some of the weights."""
-    arguments = {
+    arguments: dict[str, Any] = {
         "benchmark": not settings.get("deterministic"),  # all inputs have one size
         "default_root_dir": folder,  # a SLURM requeue resumes whatever checkpoint it finds there
         **settings,
@@ -51,7 +51,7 @@ def build_trainer(settings: Mapping[str, Any], logger: Logger, folder: Path, par
     if os.environ.get("SLURM_NTASKS") == "1" and not TorchElasticEnvironment.detect():
         plugins.append(LightningEnvironment())  # SLURM starts no further process, so Lightning must
 
-    def trainer(**changes: str) -> Trainer:
+    def trainer(**changes: Any) -> Trainer:
         # EpochCheckpoint does the saving, and the DataModule the sampling.
         own: dict[str, Any] = {"enable_checkpointing": False, "use_distributed_sampler": False}
         return Trainer(logger=logger, plugins=plugins, **own, **arguments | changes)
