@@ -119,3 +119,9 @@ def test_usage(arguments, code, capsys):
         main(arguments.split())
     assert stop.value.code == code
     assert "usage: wsod" in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize("command", ["score {} masks", "predict {} a.jpg --out out", "predict m a --out o --crop {}"])
+def test_a_path_that_the_system_refuses_gives_no_traceback(command, capsys):
+    assert main(command.format("9" * 300).split()) == 1
+    assert "Check the path" in capsys.readouterr().err

@@ -30,6 +30,11 @@ def _run(argv: Sequence[str]) -> int:
     except WsodError as error:
         print(f"wsod: {error}", file=sys.stderr)
         return 1
+    except OSError as error:
+        if error.filename is None:
+            raise
+        print(f"wsod: Cannot use {error.filename}: {error.strerror}. Check the path.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
     finally:

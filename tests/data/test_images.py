@@ -3,6 +3,7 @@ import os
 import struct
 import subprocess
 import sys
+import tracemalloc
 import zlib
 
 import cv2
@@ -11,7 +12,7 @@ import pillow_heif
 import pytest
 import tifffile
 from numpy.testing import assert_array_equal
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageOps
 
 from tests.data.drawn import GREY, MASK, PHOTO, STORED, WHITE, error_of, save, tagged
 from wsod_lightning.data.images import image_size, read_image, read_photo, write_png
@@ -287,3 +288,23 @@ def test_finding_and_reading_masks_needs_no_heavy_import():
     heavy = {"torch", "cv2", "scipy", "tifffile", "openpyxl", "pi_heif", "PIL.ImageCms"}
     code = f"import sys, wsod_lightning.data.folders, wsod_lightning.data.masks; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("name", ["a.jpg", "a.tif"])
+def test_a_large_photo_is_turned_and_never_held_twice(tmp_path, name, orientation):
+    large = Image.fromarray(PHOTO).resize((2100, 1500), Image.Resampling.NEAREST)
+    path = save(tmp_path / name, large, exif=tagged(orientation))
+    expected = np.array(ImageOps.exif_transpose(Image.open(io.BytesIO(path.read_bytes()))))
+    image_size(path)  # for its imports
+    tracemalloc.start()
+    photo = read_image(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(photo, expected) and peak < 1.6 * photo.nbytes
+
+
+def test_a_wrong_path_is_not_called_a_bad_copy(tmp_path):
+    for path in tmp_path, tmp_path / "absent.jpg":
+        with pytest.raises(WsodError, match="Check the path"):
+            read_image(path)

@@ -149,6 +149,7 @@ AMBIGUOUS = {
     "a class and white apart": (np.vstack([WHITE[:4], INSIDE[4:]]), (1,)),
     "a high class in a void": (np.select([INSIDE, OUTLINE], [57, 255]).astype(np.uint8), (57,)),
     "Pascal VOC's colours in grey": (np.select([INSIDE, OUTLINE], [38, 220]).astype(np.uint8), (38,)),
+    "two dark greys": (np.choose(OBJECTS, [0, 38, 75]).astype(np.uint8), (38, 75)),
     "many classes": (np.choose(OBJECTS, [0, 3, 57]).astype(np.uint8), (3, 57)),
 }
 

@@ -1,5 +1,6 @@
 import io
 import sys
+import tracemalloc
 from pathlib import Path
 
 import cv2
@@ -15,6 +16,7 @@ from wsod_lightning import Predictor
 from wsod_lightning.cli import main
 from wsod_lightning.data.images import read_image
 from wsod_lightning.errors import WsodError
+from wsod_lightning.inference.foreground import lift
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
@@ -74,6 +76,12 @@ def test_the_disc_fades_even_inside_a_hard_outline(side, radius):
     cutout = cut(mix(RED, GREEN, truth), hard)
     assert abs(cutout[..., :3] - RED)[cutout[..., 3] > 0].max() <= 12
     assert (cutout[..., 3] / 255 - truth).max() < 0.1 and (cutout[truth == 1, 3] == 255).all()
+
+
+@pytest.mark.parametrize(("side", "fade"), [(256, 0.06), (400, 0.03), (900, 0.06)])
+def test_the_disc_fades_under_an_outline_that_follows_it_only_in_part(side, fade):
+    cutout = cut(mix(RED, GREEN, disc(side, 0.3, fade)), disc(side, 0.3 + fade / 6, fade / 2))
+    assert abs(cutout[..., :3] - RED)[cutout[..., 3] > 0].max() <= 12
 
 
 @pytest.mark.parametrize(("front", "back"), [(RED, (255, 255, 255)), (RED, (0, 0, 0)), ((30, 30, 30), GREEN)])
@@ -287,3 +295,19 @@ def test_an_impossible_dpi_is_dropped(rgb_model, suffix):
     photo = save(Path("a.tif"), PHOTO, dpi=(4e9, 4e9))
     assert predict(rgb_model, photo, "--style", "cutout", "--format", suffix) == 0
     assert Image.open(f"out/a.{suffix}").info.get("dpi", (72, 72)) == (72, 72)
+
+
+@pytest.mark.parametrize("background", [None, "white"])
+def test_a_cutout_is_drawn_beside_one_copy_of_its_photo(background, monkeypatch):
+    photo, held = save(Path("a.jpg"), scene(1500, 2000)[0], icc_profile=swapped_profile()), []
+
+    def watched(*arguments):
+        for tile in lift(*arguments):
+            held.append(tracemalloc.get_traced_memory()[0])
+            yield tile
+
+    monkeypatch.setattr("wsod_lightning.inference.styles.lift", watched)
+    tracemalloc.start()
+    Predictor(Fixed(MASK)).cutout(photo, background=background)
+    tracemalloc.stop()
+    assert max(held) / (1500 * 2000) < 6  # bytes a pixel, of which the photo has 3 and its map 1

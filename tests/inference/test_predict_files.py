@@ -4,10 +4,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from PIL.PngImagePlugin import PngInfo
+from PIL.PngImagePlugin import PngImageFile, PngInfo
 
+from tests.data.drawn import STORED, tagged
 from tests.inference.commands import contents, files, predict, read
 from tests.inference.toys import overlap, save, scene
+from wsod_lightning.cli import main
 from wsod_lightning.data.images import read_photo
 from wsod_lightning.pseudo_labels.crf import DenseCrf
 
@@ -218,3 +220,37 @@ def test_each_photo_is_decoded_once_and_few_are_held(rgb_model, monkeypatch, bud
 def test_an_rgb_model_refuses_depth(rgb_model, capsys):
     assert predict(rgb_model, save(Path("photos/a.png"), PHOTO), "--depth", "maps") == 1
     assert "Leave out --depth" in capsys.readouterr().err
+
+
+def save_turned(path, upright, orientation):
+    return save(Path(path), STORED[orientation](upright), exif=tagged(orientation))
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_depth_must_fit_a_turned_photo_as_it_is_shown(rgbd_model, orientation, capsys):
+    mask = np.pad(np.ones((40, 30), bool), [(34, 22), (14, 52)])
+    photo, depth = np.where(mask[..., None], PHOTO[48, 60], PHOTO[0, 0]), np.where(mask, 900, 4000).astype(np.uint16)
+    for name in "shown", "tagged", "stored":
+        save_turned(f"set/RGB/{name}.jpg", photo, orientation)
+    save(Path("set/depth/shown.png"), depth)
+    save_turned("set/depth/tagged.png", depth, orientation)
+    save(Path("set/depth/stored.png"), STORED[orientation](depth))
+    assert predict(rgbd_model, "set") == 1
+    assert "stored.png: it fits its photo as stored" in capsys.readouterr().err
+    assert files("out") == {"shown.png", "tagged.png"}
+    assert all(overlap(read(f"out/{name}"), mask) > 0.9 for name in files("out"))
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "webp"])
+def test_the_map_of_a_turned_photo_passes_the_check(rgb_model, suffix):
+    save_turned("set/RGB/a.jpg", PHOTO, 3)
+    assert predict(rgb_model, "set", "--format", suffix, out="set/initial") == 0
+    assert main(["check", "set"]) == 0
+
+
+def test_a_png_is_decoded_once(rgb_model, monkeypatch):
+    path, decodings = save(Path("a.png"), PHOTO), []
+    prepare = PngImageFile.load_prepare
+    monkeypatch.setattr(PngImageFile, "load_prepare", lambda image: decodings.append(prepare(image)))
+    assert predict(rgb_model, path) == 0
+    assert len(decodings) == 1

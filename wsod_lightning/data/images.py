@@ -13,7 +13,7 @@ from wsod_lightning.errors import WsodError
 from wsod_lightning.outputs import replacing
 
 _NEARLY_SQUARE = 1.15
-_STRIP = 256  # rows converted at a time, so that a large photo is not copied several times over
+_STRIP = 64  # rows converted at a time, so that a large photo is not copied several times over
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Photo:
     alpha: np.ndarray | None = None  # uint8 [H, W]; None if the photo is opaque
     profile: bytes | None = None  # ICC, of RGB
     dpi: tuple[float, float] | None = None
+    orientation: int | None = None  # the tag by which it was turned
 
     def as_seen(self) -> np.ndarray:
         """uint8 [H, W, 3] in sRGB, white where it is transparent. It is `colour` itself where that is the same."""
@@ -49,6 +50,7 @@ def read_photo(source: ImageSource) -> Photo:
         None if alpha is None or alpha.min() == 255 else alpha.copy(),
         picture.profile if picture.profile and describes_rgb(picture.profile) else None,
         picture.dpi,
+        picture.orientation,
     )
 
 
@@ -72,6 +74,11 @@ def upright() -> Image.Exif:
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 1
     return exif
+
+
+def is_tagged(path: Path) -> bool:
+    """Whether a map says which way up it is."""
+    return path.suffix.lower() != ".npy" and read_layout(path).orientation is not None
 
 
 def write_png(path: str | Path, array: np.ndarray) -> None:
@@ -98,7 +105,7 @@ def check_same_way_up(shape: tuple[int, ...], path: Path, photo: Path) -> None:
     if layout.orientation in QUARTER_TURNS and (height - width) * (shape[0] - shape[1]) > 0:
         return  # both stand, or both lie
     untaggable = path.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp")
-    if path.suffix.lower() == ".npy" or read_layout(path).orientation is None:
+    if not is_tagged(path):
         raise WsodError(
             f"{path} may not be the same way up as {photo}, which EXIF orientation {layout.orientation} turns or "
             "mirrors. If it fits the photo as a viewer shows it, turn the photo for good: `mogrify -auto-orient PHOTO`"

@@ -13,6 +13,11 @@ _MOST_GRADES = 13  # PASCAL-S counts the votes of 12 people. More values than th
 _WIDEST_OUTLINE = 8  # pixels
 
 
+def is_binary(values: np.ndarray) -> bool:
+    """Whether it is 8-bit black and white, and nothing else."""
+    return values.dtype == np.uint8 and np.count_nonzero(values) == np.count_nonzero(values == 255)
+
+
 def chosen_objects(numbers: np.ndarray, object_values: Collection[int]) -> np.ndarray | None:
     """None for a plain mask of white on black, of which the values say nothing: a run may have sets of both kinds."""
     chosen = np.isin(numbers, list(object_values))
@@ -54,9 +59,15 @@ def find_objects(values: np.ndarray, path: str | Path) -> np.ndarray:
     soft = len(shades) > _MOST_GRADES or not _has_areas(values, (values > 0) & (values != level))
     if soft and np.mean(np.abs(values[values > level / 4] / level - 1) < 0.25) > 0.6:
         return np.rint(np.minimum(values * (255 / level), 255)).astype(np.uint8)  # an object of one grey
-    if high <= 128 and np.any((shades > 0) & (shades <= _MOST_CLASSES)):
+    if high <= 128 and not _are_votes(shades):  # it would be read as empty
         raise _ambiguous(values, path)
     return values
+
+
+def _are_votes(shades: np.ndarray) -> bool:
+    """Whether each grey is a share of a few people, as PASCAL-S's grades of saliency are."""
+    steps = 255 / np.arange(1, _MOST_GRADES)[:, None]
+    return bool((np.abs(shades - np.rint(shades / steps) * steps) < 1).all(axis=1).any())
 
 
 def _white(values: np.ndarray) -> int:
@@ -83,10 +94,12 @@ def _has_class_areas(values: np.ndarray) -> bool:
 
 def _has_areas(values: np.ndarray, where: np.ndarray) -> bool:
     """Whether those pixels lie mostly in areas of one value, and not in soft edges or specks."""
-    inside = where[1:-1, 1:-1].copy()
+    inside, half = where[1:-1, 1:-1].copy(), np.count_nonzero(where) / 2
     for neighbours in values[:-2, 1:-1], values[2:, 1:-1], values[1:-1, :-2], values[1:-1, 2:]:
         inside &= neighbours == values[1:-1, 1:-1]
-    return bool(np.count_nonzero(inside) > np.count_nonzero(where) / 2)
+        if np.count_nonzero(inside) <= half:
+            return False
+    return True
 
 
 def _has_bright_outline(values: np.ndarray) -> bool:

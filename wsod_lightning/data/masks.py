@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from wsod_lightning.data.images import check_same_view
-from wsod_lightning.data.mask_values import chosen_objects, find_objects, holds_numbers, outlined_objects
+from wsod_lightning.data.mask_values import chosen_objects, find_objects, holds_numbers, is_binary, outlined_objects
 from wsod_lightning.data.pictures import Picture, eight_bit, is_coloured, read_picture, split_alpha
 from wsod_lightning.errors import WsodError
 
@@ -24,6 +24,8 @@ def read_mask(path: str | Path, object_values: Collection[int] = ()) -> np.ndarr
     colour, alpha = split_alpha(picture.pixels)
     cut_out = alpha is not None and not picture.keyed and alpha.min() < alpha.max()
     grey = None if cut_out else _grey_values(colour)
+    if grey is not None and picture.stored is None and alpha is None and not object_values and is_binary(grey):
+        return np.ascontiguousarray(grey)  # as most are, so they are spared the tests below
     numbers = grey if picture.stored is None else picture.stored
     if numbers is not None:
         chosen = chosen_objects(numbers, object_values) if object_values else outlined_objects(numbers)

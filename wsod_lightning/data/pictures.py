@@ -1,5 +1,6 @@
 """Decodes a picture of any kind: upright, and with every bit that its file holds."""
 
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -33,6 +34,7 @@ QUARTER_TURNS = (5, 6, 7, 8)  # of the EXIF orientations
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HEIF = (b"ftyphe", b"ftypmif1", b"ftypmsf1")
+_STRIP = 2**19  # pixels
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Picture:
     keyed: bool = False  # the alpha channel is not the file's own, but marks certain colours as transparent
     profile: bytes | None = None
     dpi: tuple[float, float] | None = None
+    orientation: int | None = None  # the tag by which it was turned
 
 
 @dataclass(frozen=True)
@@ -69,9 +72,14 @@ def decode(file: BinaryIO, source: FileSource) -> Picture:
             return _from_tiff(page, file)
     image = _open(file, source)
     if image.format == "PNG" and _header(file)[24] == 16 and not image.mode.startswith("I"):
-        orientation = _orientation(image)
-        return replace(_from_pillow(image), pixels=_upright(_by_opencv(file), orientation))
+        return replace(_from_pillow(image), pixels=turn_upright(_by_opencv(file), _orientation(image)))
     return _from_pillow(image)
+
+
+def count_pixels(source: FileSource) -> int:
+    """From the header alone."""
+    with opened_file(source) as file, _wide_tiff(file, source) as page:
+        return math.prod(_open(file, source).size if page is None else (page.imagewidth, page.imagelength))
 
 
 def read_layout(source: FileSource) -> Layout:
@@ -148,7 +156,7 @@ def _open(file: BinaryIO, source: FileSource) -> Image.Image:
 def _from_pillow(image: Image.Image) -> Picture:
     orientation, info = _orientation(image), image.info
     turn = None if image.format == "TIFF" else orientation  # Pillow turns these itself
-    indices = _upright(np.array(image), turn) if image.mode == "P" else None
+    indices = _array(image, turn) if image.mode == "P" else None
     keyed = image.has_transparency_data and image.mode not in ("LA", "PA", "RGBA")
     if image.mode == "CMYK":
         image = to_srgb(image, info.get("icc_profile"))
@@ -156,10 +164,23 @@ def _from_pillow(image: Image.Image) -> Picture:
         mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
         mode += "A" if image.has_transparency_data else ""
         image = image if image.mode == mode else image.convert(mode)
-    pixels = np.array(image)
+    pixels = _array(image, turn)
     if keyed and pixels.ndim == 2:
         pixels = np.dstack([pixels, (pixels != info["transparency"]) * np.uint16(65535)])
-    return Picture(_upright(pixels, turn), indices, keyed, info.get("icc_profile"), _dpi(info.get("dpi"), orientation))
+    return Picture(pixels, indices, keyed, info.get("icc_profile"), _dpi(info.get("dpi"), orientation), orientation)
+
+
+def _array(image: Image.Image, orientation: int | None) -> np.ndarray:
+    """Upright. A large picture is handed over in strips, as Pillow would hold two more copies of the whole."""
+    width, height = image.size
+    if width * height <= _STRIP:
+        return turn_upright(np.array(image), orientation)
+    pixel, rows = np.asarray(image.crop((0, 0, 1, 1))), -(-_STRIP // width)
+    pixels = np.empty(_turned((height, width), orientation) + pixel.shape[2:], pixel.dtype)
+    stored = turn_upright(pixels, {6: 8, 8: 6, None: None}.get(orientation, orientation))  # the others undo themselves
+    for top in range(0, height, rows):
+        stored[top : top + rows] = image.crop((0, top, width, min(top + rows, height)))
+    return pixels
 
 
 def _orientation(image: Image.Image) -> int | None:
@@ -174,7 +195,7 @@ def _orientation(image: Image.Image) -> int | None:
     return tag if tag in range(2 if image.format == "TIFF" else 1, 9) else None  # in a TIFF, 1 is mere routine
 
 
-def _upright(pixels: np.ndarray, orientation: int | None) -> np.ndarray:
+def turn_upright(pixels: np.ndarray, orientation: int | None) -> np.ndarray:
     if orientation in QUARTER_TURNS:
         pixels = pixels.swapaxes(0, 1)
     return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
@@ -228,13 +249,13 @@ def _from_tiff(page: "TiffPage", file: BinaryIO) -> Picture:
     orientation, planar = _tiff_orientation(page), page.axes == "SYX"
     # Alone, tifffile does not unpack LZW. OpenCV does, but misreads channels that are stored one after the other.
     if planar or page.compression in TIFF.DECOMPRESSORS and page.predictor in TIFF.UNPREDICTORS:
-        pixels = _upright(np.moveaxis(page.asarray(), 0, 2) if planar else page.asarray(), orientation)
+        pixels = turn_upright(np.moveaxis(page.asarray(), 0, 2) if planar else page.asarray(), orientation)
     else:
         pixels = _by_opencv(file)
     if page.photometric == PHOTOMETRIC.RGB and page.extrasamples == (EXTRASAMPLE.UNSPECIFIED,):
         pixels = pixels[..., :3]
     dots = page.get_resolution(RESUNIT.INCH) if page.resolutionunit != RESUNIT.NONE else None
-    picture = Picture(pixels, profile=page.iccprofile, dpi=_dpi(dots, orientation))
+    picture = Picture(pixels, profile=page.iccprofile, dpi=_dpi(dots, orientation), orientation=orientation)
     if page.photometric == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind == "u" and pixels.ndim == 2:
         return replace(picture, pixels=~pixels, stored=pixels)
     return picture

@@ -56,7 +56,8 @@ def reading(source: ImageSource) -> Iterator[None]:
         raise _too_large(source) from error
     except Exception as error:  # decoders raise anything from SyntaxError to struct.error on a damaged file
         reason = str(getattr(error, "strerror", None) or error).strip()
-        raise WsodError(f"Cannot read {source_name(source)}: {reason}. Replace it with a good copy.") from error
+        remedy = "Check the path" if getattr(error, "filename", None) else "Replace it with a good copy"
+        raise WsodError(f"Cannot read {source_name(source)}: {reason}. {remedy}.") from error
 
 
 def not_read(source: ImageSource, kind: str) -> WsodError:

@@ -1,5 +1,6 @@
 """The object's own colours along its outline, where the photo shows them mixed with the background's."""
 
+from collections.abc import Iterator
 from itertools import product
 
 import cv2
@@ -12,14 +13,15 @@ _RIM = np.ones((25, 25), np.uint8)  # cells: further inside the outline than hal
 _FADE = np.ones((13, 13), np.uint8)  # cells around the middle of a fade that still belong to it
 _TILE = 128  # pixels, so that a tile's floats stay in the processor's cache
 _PURITY = (np.arange(256, dtype=np.float32) / 255) ** 16  # by alpha: how much say a pixel has in the local colours
+_SHOWING = 64  # the alpha from which a pixel may be part of a fade
 _DOUBT = 4  # a pixel may hold up to this many times the background that its alpha admits
 _ALIKE = 300  # the squared distance within which two colours count as one
 _OTHER_HUE = 48  # the distance from all shades and tints of a colour
 _ALL_OBJECT = 0.97  # a share that only noise keeps from 1
 
 
-def lift(colour: np.ndarray, alpha: np.ndarray, own_alpha: np.ndarray | None = None) -> np.ndarray:
-    """RGBA without the old background: none mixed into the outline, and none carried along unseen.
+def lift(colour: np.ndarray, alpha: np.ndarray, own_alpha: np.ndarray | None) -> Iterator[tuple[int, int, np.ndarray]]:
+    """Left, top and RGBA of each tile that shows, with none of the old background: mixed in, or carried along unseen.
 
     `own_alpha` is the photo's. An outline that it draws has nothing behind it, and keeps its colours.
     """
@@ -34,7 +36,6 @@ def lift(colour: np.ndarray, alpha: np.ndarray, own_alpha: np.ndarray | None = N
         outside *= _PURITY[own_alpha[grid]]
     front, back, fading = _local_colours(colour[grid], inside, outside)
 
-    rgba = np.zeros((height, width, 4), np.uint8)
     cells = -(-_TILE // cell)
     side = cells * cell
     for top, left in product(range(0, height, side), range(0, width, side)):
@@ -51,8 +52,7 @@ def lift(colour: np.ndarray, alpha: np.ndarray, own_alpha: np.ndarray | None = N
             if own_alpha is not None:
                 bare = (own_alpha[tile] < 255) | (_enlarge(backed[near], cell, shown) < 0.5)
                 pixels, shown = np.where(bare[..., None], colour[tile], pixels), np.where(bare, alpha[tile], shown)
-        rgba[tile] = cv2.copyTo(cv2.merge([pixels, shown]), shown)
-    return rgba
+        yield left, top, cv2.copyTo(cv2.merge([pixels, shown]), shown)
 
 
 def _local_colours(
@@ -68,7 +68,7 @@ def _local_colours(
     # Light makes a rim darker or paler too, so only a wide drift towards another hue is surely the background's.
     across = np.cross(deep, np.ones(3, np.float32))
     other_hue = _dot(back, across) ** 2 > _OTHER_HUE**2 * (_dot(across, across) + _ALIKE)
-    mixed = other_hue & (inside > 0.5) & (fit > 0.95) & (share > 0.25) & (share < 0.9)
+    mixed = other_hue & (inside > _PURITY[_SHOWING]) & (fit > 0.95) & (share > 0.25) & (share < 0.9)
     wide = cv2.erode(mixed.astype(np.float32), np.ones((2, 2), np.uint8))
     return front, back, cv2.blur(cv2.dilate(wide, _FADE), (3, 3))
 

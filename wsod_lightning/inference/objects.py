@@ -16,6 +16,7 @@ _VISIBLE = 8  # fainter pixels join nothing together
 _GRID = 256  # cells along the longer side
 _NEAR = 5  # cells
 _WISP = 0.01  # of the largest object's area
+_SMALL, _OTHER, _OWN = 1, 2, 3  # kinds of object
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom
 
@@ -59,17 +60,20 @@ def largest_object(saliency: np.ndarray) -> np.ndarray:
         return saliency
     areas = stats[:, cv2.CC_STAT_AREA]
     largest = 1 + int(areas[1:].argmax())
-    own, wisps = labels == largest, (areas < _WISP * areas[largest])[labels]
-    del labels
+    kinds = np.where(areas < _WISP * areas[largest], _SMALL, _OTHER).astype(np.uint8)
+    kinds[[0, largest]] = 0, _OWN
+    kinds = kinds[labels]
+    del labels  # four bytes a pixel
     joined = (saliency >= _VISIBLE).view(np.uint8)
-    cv2.floodFill(joined, None, divmod(int(own.argmax()), own.shape[1])[::-1], (2,), flags=8)
-    others = (saliency >= SOLID) & ~own & ~(wisps & (joined == 2))
-    return saliency * (_distance_to(own) <= _distance_to(others))
+    cv2.floodFill(joined, None, divmod(int(kinds.argmax()), kinds.shape[1])[::-1], (2,), flags=8)
+    kinds[(kinds == _SMALL) & (joined != 2)] = _OTHER
+    del joined
+    return saliency * (_distance_to(kinds, _OWN) <= _distance_to(kinds, _OTHER))
 
 
 def _row_peaks(values: np.ndarray, rows: int) -> np.ndarray:
     return np.stack([values[top : top + rows].max(axis=0) for top in range(0, len(values), rows)])
 
 
-def _distance_to(mask: np.ndarray) -> np.ndarray:
-    return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L1, 3, dstType=cv2.CV_8U)
+def _distance_to(kinds: np.ndarray, kind: int) -> np.ndarray:
+    return cv2.distanceTransform((kinds != kind).view(np.uint8), cv2.DIST_L1, 3, dstType=cv2.CV_8U)

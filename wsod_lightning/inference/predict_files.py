@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from wsod_lightning.data.images import image_size
+from wsod_lightning.data.pictures import count_pixels
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.jobs import Job, plan
 from wsod_lightning.inference.pictures import encode, is_unchanged_output
@@ -109,12 +109,12 @@ def _batches(jobs: Sequence[Job], batch_size: int) -> Iterator[tuple[list[Job], 
     batch: list[Job] = []
     total = 0
     for job in jobs:
-        height = width = 0
+        pixels = 0
         with suppress(WsodError):  # reported when the photo is read
-            height, width = image_size(job.image)
-        if batch and (len(batch) == batch_size or total + height * width > PIXELS_IN_FLIGHT // 3):
+            pixels = count_pixels(job.image)
+        if batch and (len(batch) == batch_size or total + pixels > PIXELS_IN_FLIGHT // 3):
             yield batch, total
             batch, total = [], 0
         batch.append(job)
-        total += height * width
+        total += pixels
     yield batch, total

@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from wsod_lightning.data.alignment import check_aligned
 from wsod_lightning.data.depth import read_depth
-from wsod_lightning.data.images import ImageSource, check_same_view, read_photo
+from wsod_lightning.data.images import ImageSource, Photo, check_same_view, read_photo
 from wsod_lightning.data.preprocess import network_input
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.backgrounds import BackgroundSource
@@ -78,8 +79,9 @@ class Predictor:
     ) -> Image.Image:
         """RGBA, or RGB on a `background`: a colour, a picture or "blur". `crop` may be a margin, as 20 or "5%"."""
         style = Style.of("cutout", background=background, crop=crop, largest=largest, keep_specks=keep_specks)
-        shot = self.read(image, depth)
-        return self.draw(shot, self.logits([shot.network_input])[0], style)
+        shots = [self.read(image, depth)]
+        logits = self.logits([shots[0].network_input])[0]
+        return self.draw(shots.pop(), logits, style)  # handed over, so that `draw` can let it go
 
     def read(self, image: ImageSource, depth: ImageSource | None = None) -> Shot:
         if self.uses_depth and depth is None:
@@ -87,10 +89,11 @@ class Predictor:
         if depth is not None and not self.uses_depth:
             raise WsodError("This is an RGB model, and it would ignore depth. Leave the depth out.")
         photo, distances = read_photo(image), None
+        view = view_of(photo)
         if depth is not None:
             distances = read_depth(depth)
             check_same_view(distances.shape, depth, photo.colour.shape, "its photo")
-        view = view_of(photo)
+            check_aligned(distances, depth, view, photo.orientation)
         return Shot(photo, view, network_input(view, distances, self.runtime.size))
 
     def logits(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
@@ -110,8 +113,16 @@ class Predictor:
         """The same map in 8 bits, from which every picture is drawn."""
         if not self.refiner:
             return cv2.convertScaleAbs(self.saliency(shot, logits), alpha=255)  # `to_uint8`, without its copies
-        alpha = self.refiner(shot.view, logits)
-        return alpha if shot.photo.alpha is None else np.minimum(alpha, shot.photo.alpha)
+        return _within(self.refiner(shot.view, logits), shot.photo)
 
     def draw(self, shot: Shot, logits: np.ndarray, style: Style) -> Image.Image:
-        return style.draw(shot, self.alpha(shot, logits))
+        photo, alpha = shot.photo, self.alpha(shot, logits)
+        if style.crf:
+            alpha = _within(style.crf(shot.view, alpha), photo)
+        del shot  # its view may be a second copy of the photo
+        alpha = style.select(alpha)
+        return style.draw(photo, alpha)
+
+
+def _within(alpha: np.ndarray, photo: Photo) -> np.ndarray:
+    return alpha if photo.alpha is None else np.minimum(alpha, photo.alpha)

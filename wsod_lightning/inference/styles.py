@@ -14,7 +14,6 @@ from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.backgrounds import BLUR, BackgroundSource, Colour, blurred, canvas, read_background
 from wsod_lightning.inference.foreground import lift
 from wsod_lightning.inference.objects import SOLID, Box, Margin, largest_object, without_specks
-from wsod_lightning.inference.shots import Shot
 
 Kind = Literal["soft", "binary", "cutout", "overlay"]
 
@@ -55,16 +54,15 @@ class Style:
         files = (Path(background),) if isinstance(behind, Photo) and isinstance(background, str | Path) else ()
         return cls(kind, behind, blur, margin, largest, keep_specks, crf, files)
 
-    def draw(self, shot: Shot, saliency: np.ndarray) -> Image.Image:
-        photo = shot.photo
-        if self.crf:
-            saliency = self.crf(shot.view, saliency)
-            if photo.alpha is not None:
-                saliency = np.minimum(saliency, photo.alpha)
+    def select(self, saliency: np.ndarray) -> np.ndarray:
+        """The part of a map that is to be drawn."""
         if self.largest:
             saliency = largest_object(saliency)
         if (self.kind == "cutout" or self.largest) and not self.keep_specks:
             saliency = without_specks(saliency)
+        return saliency
+
+    def draw(self, photo: Photo, saliency: np.ndarray) -> Image.Image:
         box = self._box(saliency)
         match self.kind:
             case "soft":
@@ -93,11 +91,12 @@ class Style:
     def _cutout(self, photo: Photo, saliency: np.ndarray, box: Box | None) -> Image.Image:
         if self.blur:  # the background is still the one that is mixed into the outline
             return _crop(_photo_on(blurred(photo, saliency), photo, saliency), box)
-        cutout = _crop(Image.fromarray(lift(photo.colour, saliency, photo.alpha)), box)
-        if not self.background:
-            return cutout
-        picture = canvas(self.background, cutout.size, photo.profile)
-        picture.paste(cutout, mask=cutout)
+        left, top, right, bottom = box or (0, 0, *saliency.shape[::-1])
+        size = right - left, bottom - top
+        picture = canvas(self.background, size, photo.profile) if self.background else Image.new("RGBA", size)
+        for x, y, rgba in lift(photo.colour, saliency, photo.alpha):
+            tile = Image.fromarray(rgba)
+            picture.paste(tile, (x - left, y - top), tile if self.background else None)
         return picture
 
 
