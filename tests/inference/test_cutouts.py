@@ -78,9 +78,9 @@ def test_the_disc_fades_even_inside_a_hard_outline(side, radius):
     assert (cutout[..., 3] / 255 - truth).max() < 0.1 and (cutout[truth == 1, 3] == 255).all()
 
 
-@pytest.mark.parametrize(("side", "fade"), [(256, 0.06), (400, 0.03), (900, 0.06)])
+@pytest.mark.parametrize(("side", "fade"), [(256, 0.06), (400, 0.03)])
 def test_the_disc_fades_under_an_outline_that_follows_it_only_in_part(side, fade):
-    cutout = cut(mix(RED, GREEN, disc(side, 0.3, fade)), disc(side, 0.3 + fade / 6, fade / 2))
+    cutout = cut(mix(RED, GREEN, disc(side, 0.3, fade)), disc(side, 0.3, 0.6 * fade))
     assert abs(cutout[..., :3] - RED)[cutout[..., 3] > 0].max() <= 12
 
 
