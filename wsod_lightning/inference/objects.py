@@ -62,7 +62,7 @@ def largest_object(saliency: np.ndarray) -> np.ndarray:
     largest = 1 + int(areas[1:].argmax())
     kinds = np.where(areas < _WISP * areas[largest], _SMALL, _OTHER).astype(np.uint8)
     kinds[[0, largest]] = 0, _OWN
-    kinds = kinds[labels]
+    kinds = kinds[np.asarray(labels, np.int32)]
     del labels  # four bytes a pixel
     joined = (saliency >= _VISIBLE).view(np.uint8)
     cv2.floodFill(joined, None, divmod(int(kinds.argmax()), kinds.shape[1])[::-1], (2,), flags=8)
