@@ -17,11 +17,19 @@ from omegaconf.errors import OmegaConfBaseException
 from wsod_lightning.errors import WsodError
 from wsod_lightning.processes import PARENT, end_with, keep_freed_memory
 from wsod_lightning.runs.configs import CONFIG_DIR
+from wsod_lightning.runs.identity import run_folder
 from wsod_lightning.runs.refiner_run import run_refiner
 from wsod_lightning.runs.run import run
+from wsod_lightning.runs.run_dir import RunDir
 from wsod_lightning.runs.settings import RefinerSettings, Settings, read_settings
 from wsod_lightning.runs.sweep import plan_sweep
 from wsod_lightning.runs.sweep_jobs import answering_to_sweep, run_sweep
+from wsod_lightning.runs.version_1 import earlier_defaults
+
+_WHAT_THERE_IS = (
+    "Each method has its own settings, and so has each part: crf.* needs a CRF, such as crf=quick. `--cfg job` lists "
+    "those of a command. Only a further argument of a part or of the Trainer is added with a +."
+)
 
 
 def main() -> None:
@@ -44,16 +52,27 @@ def _run_one(cfg: DictConfig) -> None:
     if (parent := int(os.environ.get(PARENT, os.getpid()))) != os.getpid():
         end_with(parent)
     os.environ[PARENT] = str(os.getpid())  # for the processes that Lightning starts
-    composed = HydraConfig.get()
-    choices = {group: option for group, option in composed.runtime.choices.items() if group.isidentifier()}
-    choices = {group: option for group, option in choices.items() if group not in ("method", "sweep")}
-    typed = [override.key_or_group for override in OverridesParser.create().parse_overrides(composed.overrides.task)]
     with _user_errors():  # here, before Hydra adds a line of its own
-        settings = read_settings(cfg)
+        settings, composed = read_settings(cfg), HydraConfig.get()
+        keys = [override.key_or_group for override in OverridesParser.create().parse_overrides(composed.overrides.task)]
+        if defaults := earlier_defaults(settings, keys):
+            then = hydra.compose(
+                composed.job.config_name, [*composed.overrides.task, *defaults], return_hydra_config=True
+            )
+            if (
+                isinstance(earlier := read_settings(then), Settings)
+                and (run_dir := RunDir(run_folder(earlier))).is_version_1
+            ):
+                print(f"{run_dir.path} keeps the recipe that it began with: {' '.join(defaults)}.", file=sys.stderr)
+                settings, composed = earlier, then.hydra
         if isinstance(settings, RefinerSettings):
             run_refiner(settings)
-        elif isinstance(settings, Settings):
-            run(settings, choices, typed)
+        else:
+            groups = [group for group in composed.runtime.choices if group.isidentifier()]
+            run(
+                settings,
+                {group: composed.runtime.choices[group] for group in groups if group not in ("method", "sweep")},
+            )
 
 
 @contextmanager
@@ -63,7 +82,9 @@ def _user_errors() -> Iterator[None]:
     except WsodError as error:
         sys.exit(f"error: {error}")
     except (HydraException, OmegaConfBaseException) as error:
-        sys.exit(f"error: {error}\n{error.__cause__ or ''}\nEach method has its own settings, which `--cfg job` lists.")
+        # Hydra's own advice is to add a "+", which would mostly be refused in turn.
+        reason = str(error).partition("\nTo append")[0] + (f"\n{error.__cause__}" if error.__cause__ else "")
+        sys.exit(f"error: {reason}\n{_WHAT_THERE_IS}")
     except BrokenPipeError:  # the reader has left, as `head` does
         os._exit(141)
     except OSError as error:

@@ -5,7 +5,7 @@ import hashlib
 import json
 import sys
 from functools import cache
-from importlib.util import find_spec
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
 from wsod_lightning.errors import WsodError
@@ -35,11 +35,20 @@ def code_digest(module: str) -> str:
 
 @cache
 def _parse(module: str) -> tuple[str, list[str]]:
-    """A module's bare code, and the modules that it takes names from."""
-    spec = sys.modules[module].__spec__ if module in sys.modules else find_spec(module)
-    tree = ast.parse(Path(spec.origin).read_bytes() if spec and spec.origin else b"")
+    """A module's bare code, and the names that it imports."""
+    try:
+        spec = sys.modules[module].__spec__ if module in sys.modules else find_spec(module)
+    except ModuleNotFoundError:  # a name inside a module
+        spec = None
+    if not (spec and spec.origin and spec.origin.endswith(".py")):
+        return "", []
+    tree, imports = ast.parse(Path(spec.origin).read_bytes()), []
     for node in ast.walk(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
             del node.body[0]
-    imports = [node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.module]
+        elif isinstance(node, ast.Import):
+            imports += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            source = resolve_name("." * node.level + (node.module or ""), spec.parent)
+            imports += [source, *(f"{source}.{alias.name}" for alias in node.names)]
     return ast.unparse(tree), imports

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,12 @@ DATA_PATHS = (
     "data.edges",
 )
 
+_MOVED = {  # since version 1
+    "wsod_lightning.networks.dino.": "wsod_lightning.networks.backbones.",
+    "wsod_lightning.training.augmentation.": "wsod_lightning.data.augmentation.",
+    "wsod_lightning.labelling.zero_shot.": "wsod_lightning.pseudo_labels.zero_shot.",
+}
+
 
 def read_record(path: Path, remedy: str = "Choose another run_dir.") -> dict[str, Any]:
     try:
@@ -56,6 +63,30 @@ def write_record(path: Path, content: Mapping[str, Any]) -> None:
 def settings_without(config: Mapping[str, Any], patterns: Sequence[str]) -> dict[str, Any]:
     """The settings by dotted key, less those that fit a pattern."""
     return {key: value for key, value in _flat(config) if not any(fnmatchcase(key, pattern) for pattern in patterns)}
+
+
+def in_version_1_terms(config: Mapping[str, Any]) -> dict[str, Any]:
+    """So that runs of both versions compare. A newer setting stays if it is in use."""
+    terms = deepcopy(dict(config))
+    terms["data"] = dict.fromkeys(["audit", "labels", "scenes", "masks", "edges"]) | terms["data"]
+    terms.get("optimizer", {}).setdefault("clip_lr_scale", 1.0)
+    for section, key in (terms["data"], "object_values"), (terms.get("network", {}), "tuned_blocks"):
+        if not section.get(key):
+            section.pop(key, None)
+
+    def rename(part: dict[str, Any]) -> None:
+        for now, then in _MOVED.items():
+            if part.get("_target_", "").startswith(now):
+                part["_target_"] = part["_target_"].replace(now, then)
+        if part.get("_target_", "").endswith((".initial.SelfSupervised", ".judges.WordMapJudge")):
+            part.pop("use_provided", None)
+            part["discovery"] = terms["discovery"]
+        for value in part.values():
+            if isinstance(value, dict):
+                rename(value)
+
+    rename(terms)
+    return terms
 
 
 def files_digest(paths: Iterable[Path]) -> str:

@@ -1,3 +1,4 @@
+import sys
 import threading
 import time
 
@@ -39,10 +40,13 @@ def test_the_cache_follows_the_frozen_weights_alone(tiny, training_set):
     assert folders[0] == folders[1] != folders[2]
 
 
-def test_a_key_changes_with_the_code_that_it_depends_on_and_not_with_a_comment(tmp_path, monkeypatch):
+@pytest.mark.parametrize("line", ["from mine.helper import half", "import mine.helper", "from . import helper"])
+def test_a_key_changes_with_the_code_that_it_depends_on_and_not_with_a_comment(tmp_path, monkeypatch, line):
+    for name in "mine", "mine.helper":
+        sys.modules.pop(name, None)
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "mine").mkdir()
-    (tmp_path / "mine/method.py").write_text("from mine.helper import half")
+    (tmp_path / "mine/method.py").write_text(line)
 
     def key(helper):
         (tmp_path / "mine/helper.py").write_text(helper)

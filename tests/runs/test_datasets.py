@@ -15,14 +15,14 @@ def test_a_limit_takes_the_audited_images_first(scenes, tmp_path):
     for name in "scene-0-0002", "scene-0-0005":
         shutil.copy(scenes / "audit" / f"{name}.png", tmp_path)
     settings = settings_of(f"data.train={scenes / 'train'}", f"data.audit={tmp_path}", "data.limit=3")
-    files = datasets.weakly_labelled(settings, initial=False)
+    files = datasets.weakly_labelled(settings)
     assert len(files.training) == len(files.categories) == 3
     assert files.audit.keys() == {"scene-0-0002", "scene-0-0005"} < files.categories.keys()
 
 
 def test_several_training_folders_keep_their_names_apart(scenes, tmp_path):
     shutil.copytree(scenes / "train", tmp_path / "twin")
-    files = datasets.weakly_labelled(settings_of(f"data.train=[{scenes / 'train'},{tmp_path / 'twin'}]"), initial=False)
+    files = datasets.weakly_labelled(settings_of(f"data.train=[{scenes / 'train'},{tmp_path / 'twin'}]"))
     assert len(files.categories) == 12
     assert files.categories["twin/scene-0-0001"] == files.categories["train/scene-0-0001"]
 
@@ -45,9 +45,23 @@ def test_the_papers_splits_are_found_under_a_root_unless_the_user_brings_data(tm
 
 def test_the_default_folder_follows_the_settings_but_not_the_device():
     def folder(*overrides):
-        return run_folder(settings_of(*overrides), typed=())
+        return run_folder(settings_of(*overrides))
 
     assert folder() == folder("trainer.accelerator=gpu") != folder("seed=1")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "folder"),
+    [
+        ("+experiment=rgb_fast refiner=none crf=quick", "rgb_fast_8b5309b1"),
+        ("+experiment=rgb_small pseudo_labels.temperature=1", "rgb_small_41ed61ec"),
+        ("+experiment=cmsalgan_small cmsalgan.crop=1", "cmsalgan_small_132920fc"),
+    ],
+)
+def test_a_folder_that_version_1_named_is_found(tmp_path, monkeypatch, overrides, folder):
+    monkeypatch.chdir(tmp_path)
+    Path("runs", folder).mkdir(parents=True)
+    assert run_folder(settings_of(*overrides.split())) == Path("runs", folder)
 
 
 def test_cmsalgans_splits_validate_on_two_sets(tmp_path, scenes):

@@ -219,9 +219,12 @@ def test_the_saved_model_is_the_best_on_validation(launch, scenes):
     assert results["test"]["val"]["s_measure"] == pytest.approx(max(scores), abs=1e-3)
 
 
-@pytest.mark.parametrize(("experiment", "max_steps"), [("rgbd_small", -1), ("rgbd_fast", -1), ("rgbd_fast", 5)])
-def test_an_interrupted_run_resumes_to_the_same_bits(launch, experiment, max_steps, monkeypatch):
-    settings = ["crf=off", "trainer.max_epochs=3", f"trainer.max_steps={max_steps}"]
+@pytest.mark.parametrize(
+    ("experiment", "setting"),
+    [("rgbd_small", "seed=1"), ("rgbd_fast", "data.workers=1"), ("rgbd_fast", "trainer.max_steps=5")],
+)
+def test_an_interrupted_run_resumes_to_the_same_bits(launch, experiment, setting, monkeypatch):
+    settings = ["crf=off", "trainer.max_epochs=3", setting]
     launch(experiment, *settings, "run_dir=unbroken")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(WeaklySupervised, "on_train_batch_end", lambda self, *_: 1 / (1 - self.current_epoch))

@@ -82,6 +82,15 @@ def test_a_job_keeps_its_folder_when_its_sweep_changes_around_it():
     assert not set(folders("+sweep=crf data.train=a")) & set(folders("+sweep=crf data.train=b"))
 
 
+def test_a_sweep_begun_in_version_1_ends_with_the_recipe_of_then():
+    (begun, _) = folders("+sweep=tau pseudo_labels.tau=1,2 crf=quick refiner=none")
+    begun.mkdir(parents=True)
+    (begun / "last.ckpt").touch()
+    (begun / "run.json").write_text('{"format_version": 1}')
+    jobs = configs("+sweep=tau pseudo_labels.tau=1,2")
+    assert Path(jobs[0].run_dir) == begun and [(cfg.crf.size, cfg.refiner) for cfg in jobs] == [(154, {})] * 2
+
+
 def test_awkward_paths_reach_the_job():
     (cfg,) = configs("""+sweep=crf crf=off "run_dir='é, a=b [1]'" "data.train=['my photos']" """)
     assert Path(cfg.run_dir).parent == Path("é, a=b [1]") and cfg.data.train == ["my photos"]
@@ -113,9 +122,10 @@ def test_a_sweep_of_the_users_own():
     ],
 )
 def test_what_cannot_work_is_refused_before_any_job(line, named):
+    Path("photos").mkdir()
     with pytest.raises((WsodError, HydraException), match=named):
         plan(line)
-    assert not list(Path().iterdir())
+    assert list(Path().rglob("*")) == [Path("photos")]
 
 
 @pytest.mark.parametrize(
@@ -169,10 +179,12 @@ def test_a_failed_job_loses_no_other_and_only_it_runs_again(command, scenes):
     ]
 
 
-def test_any_exception_in_a_plain_multirun_is_reported(command):
-    done = start(["-m", *command("rgb_small", "data.scenes={many:1},{more:1}", "data.train=null")])
-    assert done.returncode == 1 and "2 of 2 jobs failed" in done.stderr
-    assert "Failed: data.scenes={many:1}\nFailed: data.scenes={more:1}\nKeyError" in done.stderr
+def test_a_job_tells_its_sweep_of_any_exception(monkeypatch):
+    monkeypatch.setenv("WSOD_JOB_OUTCOME", "outcome")
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    with pytest.raises(KeyError), sweep_jobs.answering_to_sweep():
+        raise KeyError("lost")
+    assert Path("outcome").read_text() == "KeyError: 'lost'"
 
 
 def test_a_job_needs_no_signal_that_windows_lacks(monkeypatch):
@@ -203,4 +215,4 @@ def test_submitit_runs_the_jobs_and_each_may_take_two_processes(command, scenes)
     (results,) = Path("run").glob("*/results.json")
     assert len(json.loads(results.read_text())["pseudo_labels"]) == 3
     assert any("MEMBER: 2/2" in log.read_text() for log in Path("run/.submitit").glob("*/*.err"))
-    assert "wsod report run --out" in done.stdout
+    assert f"wsod report {results.parent} --out" in done.stdout

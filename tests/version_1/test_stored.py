@@ -12,6 +12,7 @@ import torch
 from tests.version_1.make import FINISHED, UNFINISHED
 from wsod_lightning import Predictor, cli
 from wsod_lightning.__main__ import main
+from wsod_lightning.inference.model_file import load_model
 from wsod_lightning.training.module import WeaklySupervised
 
 SCENE = "test/RGB/scene-1-0000.jpg", "test/depth/scene-1-0000.png"
@@ -70,7 +71,7 @@ def test_an_unfinished_run_goes_on_under_its_own_command(launch, name, monkeypat
     results = json.loads((folder / "results.json").read_text())
     assert results["pseudo_labels"][:2] == then["callbacks"]["PseudoLabelRefresh"]["rounds"]
     assert len(results["pseudo_labels"]) == 3 and not results["config"]["refiner"]
-    assert bool(results["config"]["crf"]) == (name == "frozen")
+    assert bool(results["config"]["crf"]) == (name == "frozen") == (results["choices"]["crf"] == "quick")
 
     (restored,) = moments  # one epoch was left
     earlier = [state["exp_avg"] for state in then["optimizer_states"][0]["state"].values()]
@@ -81,7 +82,18 @@ def test_an_unfinished_run_goes_on_under_its_own_command(launch, name, monkeypat
         assert torch.equal(restored["sod.backbone.blocks.1.attn.qkv.weight"].chunk(3)[2], value) and value.any()
 
 
+def test_a_further_test_set_leaves_the_model_as_it_was(launch):
+    launch(*UNFINISHED["tuned"], "trainer.max_epochs=1")
+    assert not load_model("tuned/model.safetensors").either_direction
+
+
+def test_a_new_seed_joins_the_stored_one_in_a_report(launch):
+    launch(*FINISHED["fast"], "seed=1", "run_dir=second", "crf=quick", "refiner=none")
+    assert cli.main(["report", "fast", "second", "--out", "report"]) == 0
+    assert "| rgbd_fast | 2 |" in Path("report/table.md").read_text()
+
+
 def test_other_settings_are_still_refused(launch):
-    for override, named in ("seed=1", "seed: was 0, now 1"), ("refiner=learned", "refiner._target_: was None"):
+    for override, named in ("seed=1", "seed: was 0, now 1"), ("refiner.path=null", "refiner._target_: was None"):
         with pytest.raises(SystemExit, match=named):
             launch(*UNFINISHED["tuned"], override)

@@ -155,18 +155,18 @@ class DinoBackbone(Backbone):
         """Run these blocks. A state's maps are the outputs so far, and then the patches' own tokens."""
         assert state.tokens is not None
         *outputs, patches = state.maps
-        placeless, tokens = state.tokens.shape[1], torch.cat([state.tokens, patches.flatten(2).mT], 1)
+        leading, tokens = state.tokens.shape[1], torch.cat([state.tokens, patches.flatten(2).mT], 1)
 
         def as_map(values: Tensor) -> Tensor:
             return values.mT.unflatten(2, patches.shape[-2:])
 
         for number in range(start, stop):
             if number >= len(self.blocks) - 2:
-                outputs.append(as_map(_class_attention(self.blocks[number], tokens, placeless)))
+                outputs.append(as_map(_class_attention(self.blocks[number], tokens, leading)))
             tokens = self.blocks[number](tokens)
             if number + 1 in self.layers:
-                outputs.append(as_map(self.norm(tokens[:, placeless:])))
-        return Features([*outputs, as_map(tokens[:, placeless:])], tokens[:, :placeless])
+                outputs.append(as_map(self.norm(tokens[:, leading:])))
+        return Features([*outputs, as_map(tokens[:, leading:])], tokens[:, :leading])
 
     def _finish(self, state: Features) -> list[Tensor]:
         attentions = [len(self.blocks) - 1.5, len(self.blocks) - 0.5]  # each lies between two layers' outputs
@@ -187,11 +187,11 @@ def _block(shape: Architecture) -> nn.Module:
     return Block(shape.hidden_size, shape.num_attention_heads, shape.mlp_ratio, shape.qkv_bias, init_values=1, **layers)
 
 
-def _class_attention(block: Any, tokens: Tensor, placeless: int) -> Tensor:
+def _class_attention(block: Any, tokens: Tensor, leading: int) -> Tensor:
     """[B, patches, heads]: the log of each weight over the mean one. Fused attention keeps its own to itself."""
     tokens, attention = block.norm1(tokens), block.attn
     query = attention.qkv(tokens[:, 0]).chunk(3, 1)[0].unflatten(1, (attention.num_heads, -1))
     key_weights = attention.qkv.weight.chunk(3)[1].unflatten(0, (attention.num_heads, -1))
     # The query goes back through the keys' weights, so that no key is computed. Their bias cancels in the softmax.
-    logits = tokens[:, placeless:] @ (query[..., None] * key_weights).sum(2).mT * attention.scale
+    logits = tokens[:, leading:] @ (query[..., None] * key_weights).sum(2).mT * attention.scale
     return torch.log(torch.softmax(logits.float(), 1) * logits.shape[1] + 0.01)

@@ -49,7 +49,7 @@ def weak_supervision(
     rule, refiner = build(settings.update), build(settings.refiner)
     categories = [files.categories[sample.name] for sample in files.training]
     images = TrainingSet(files.training, categories, settings.data.size, cache_folder(settings.cache_dir))
-    loading, validation, validation_mask = _shared(settings, files, trainer)
+    loading, validation, validation_mask = _loading(settings, files, trainer)
     data = SaliencyData(images, build(settings.augmentation), loading, validation)
 
     sod = build_network(settings)
@@ -97,7 +97,7 @@ def cmsalgan(settings: CmSalGanSettings, files: Datasets, trainer: Trainer) -> A
     images = MaskedSet(
         files.training, files.masks, lambda path: resize(read(path), (uncropped,) * 2), uncropped, cache_dir
     )
-    loading, validation, validation_mask = _shared(settings, files, trainer)
+    loading, validation, validation_mask = _loading(settings, files, trainer)
     edge_batch = None
     if files.edges:
         edges = MaskedSet(
@@ -122,7 +122,7 @@ def square_edges(size: int, path: Path) -> np.ndarray:
     return 255 * (resize(lines, (size, size)) > 0).astype(np.uint8)
 
 
-def _shared(settings: Settings, files: Datasets, trainer: Trainer) -> tuple[Loading, ImageSet | None, ReadMask | None]:
+def _loading(settings: Settings, files: Datasets, trainer: Trainer) -> tuple[Loading, ImageSet | None, ReadMask | None]:
     """How batches are loaded, and the validation images with their masks."""
     data = settings.data
     workers = loader_workers(trainer.strategy.root_device) if data.workers is None else data.workers

@@ -25,10 +25,10 @@ class ScoredSet:
     masks: list[Path]
 
     @classmethod
-    def find(cls, folders: Iterable[Path], depth: bool) -> "ScoredSet":
+    def find(cls, folders: Iterable[Path], depth: bool, initial: bool = False) -> "ScoredSet":
         found = cls([], [])
         for folder in folders:
-            samples, masks = find_samples(folder, depth=depth), find_masks(folder)
+            samples, masks = find_samples(folder, depth=depth, initial=initial), find_masks(folder)
             photos = {sample.name: sample.image for sample in samples}
             if masks == photos:
                 raise WsodError(
@@ -85,9 +85,9 @@ def with_splits(data: Data) -> Data:
     return data
 
 
-def weakly_labelled(settings: WeakSupervision, initial: bool) -> Datasets:
-    """With `initial`, the datasets' own first labels are looked for. A table may be missing if there is a labeller."""
-    data = settings.data
+def weakly_labelled(settings: WeakSupervision, every_initial: bool = False) -> Datasets:
+    """`every_initial` is for a run of version 1, whose identity took in each initial/ folder, used or not."""
+    data, initial = settings.data, every_initial or settings.initial_labels.get("use_provided", False)
     masks = find_masks(*paths(data.audit)) if data.audit else {}
     folders = _training_folders(data, data.depth, masks, initial)
     categories: dict[str, str] = {}
@@ -103,13 +103,13 @@ def weakly_labelled(settings: WeakSupervision, initial: bool) -> Datasets:
                 f"{folder} has no labels.csv, and each image needs a category. Write one (image,category), "
                 f"or run `wsod label {folder} --out labels.csv` and add data.labels=labels.csv."
             )
-    return replace(_datasets(data, data.depth, folders), categories=categories, audit=audit)
+    return replace(_datasets(data, data.depth, folders, every_initial), categories=categories, audit=audit)
 
 
-def with_masks(settings: CmSalGanSettings) -> Datasets:
+def with_masks(settings: CmSalGanSettings, every_initial: bool = False) -> Datasets:
     """`data.masks` names each image as a run's pseudo_labels/ does."""
     data, gan = settings.data, settings.cmsalgan
-    folders = _training_folders(data, gan.streams != "rgb")
+    folders = _training_folders(data, gan.streams != "rgb", initial=every_initial)
     masks: list[Path] = []
     for folder, names in folders.items():
         if data.masks:
@@ -124,8 +124,10 @@ def with_masks(settings: CmSalGanSettings) -> Datasets:
             )
     if data.edges and not gan.edge:  # no error, so that one command can sweep over cmsalgan.edge
         log.warning(f"With cmsalgan.edge=false, {data.edges} is not used.")
-    edges = ScoredSet.find(paths(data.edges), gan.streams == "depth") if data.edges and gan.edge else None
-    return replace(_datasets(data, gan.streams != "rgb", folders), masks=masks, edges=edges)
+    edges = (
+        ScoredSet.find(paths(data.edges), gan.streams == "depth", every_initial) if data.edges and gan.edge else None
+    )
+    return replace(_datasets(data, gan.streams != "rgb", folders, every_initial), masks=masks, edges=edges)
 
 
 def by_name(folders: Folders) -> dict[str, Path]:
@@ -138,11 +140,11 @@ def by_name(folders: Folders) -> dict[str, Path]:
     return dict(named)
 
 
-def _datasets(data: Data, depth: bool, folders: dict[Path, dict[str, Sample]]) -> Datasets:
+def _datasets(data: Data, depth: bool, folders: dict[Path, dict[str, Sample]], initial: bool) -> Datasets:
     return Datasets(
         [sample for names in folders.values() for sample in names.values()],
-        ScoredSet.find(paths(data.val), depth) if data.val else None,
-        {name: ScoredSet.find([folder], depth) for name, folder in by_name(data.test).items()},
+        ScoredSet.find(paths(data.val), depth, initial) if data.val else None,
+        {name: ScoredSet.find([folder], depth, initial) for name, folder in by_name(data.test).items()},
     )
 
 

@@ -61,9 +61,11 @@ def fit_and_test(
         else:
             assert isinstance(settings, CmSalGanSettings)
             module, data, callbacks, history = assembly.cmsalgan(settings, files, trainer)
+        module.sod.either_direction = not run_dir.is_version_1  # whose model keeps its results
         keeper = ModelKeeper(module.sod, run_dir.model)
         trainer.callbacks += [  # type: ignore[attr-defined]
             LambdaCallback(on_train_epoch_start=lambda *_: run_dir.forget_results()),
+            LambdaCallback(on_load_checkpoint=lambda _, __, saved: data.resume_after(saved["epoch"])),
             PromptStop(),
             FiniteLoss(module.optimisation.max_steps),
             *callbacks,

@@ -1,14 +1,13 @@
 """Which settings make a run what it is, and the folder that follows from them."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from wsod_lightning.digests import digest
-from wsod_lightning.records import DATA_PATHS, MACHINE_SETTINGS, settings_without
-from wsod_lightning.runs import version_1
+from wsod_lightning.records import DATA_PATHS, MACHINE_SETTINGS, in_version_1_terms, settings_without
 from wsod_lightning.runs.settings import Settings
 
 Config = Mapping[str, Any]  # settings as plain, nested values
@@ -26,28 +25,24 @@ def fixed_settings(config: Config) -> dict[str, Any]:
     return settings_without(config, (*MACHINE_SETTINGS, *_CHANGEABLE))
 
 
-def run_folder(settings: Settings, typed: Collection[str]) -> Path:
-    """`typed` holds the keys that the command line sets."""
+def run_folder(settings: Settings) -> Path:
     if settings.run_dir is not None:
         return Path(settings.run_dir).expanduser()
-    return job_folder(Path("runs"), settings, typed, swept={})
+    return job_folder(Path("runs"), settings, swept={})
 
 
-def job_folder(root: Path, settings: Settings, typed: Collection[str], swept: Mapping[str, str]) -> Path:
+def job_folder(root: Path, settings: Settings, swept: Mapping[str, str]) -> Path:
     """`swept` holds the values that tell a multirun's job from the others.
 
     Below a `run_dir`, a job keeps its folder through the changes that a single run accepts, unless they are swept.
     """
 
-    def ending(config: Config) -> str:
+    def settings_hash(config: Config) -> str:
         fixed = settings_without(config, MACHINE_SETTINGS) if settings.run_dir is None else fixed_settings(config)
         return digest(fixed | {key: value for key, value in settings_without(config, ()).items() if key in swept})[:8]
 
     # The hash decides, so that a job is found again when its sweep is narrowed or gets more seeds.
-    present, earlier = (
-        ending(as_config(settings)),
-        ending(version_1.spelled(as_config(version_1.meant(settings, typed)))),
-    )
+    present, earlier = settings_hash(as_config(settings)), settings_hash(in_version_1_terms(as_config(settings)))
     found = [folder for each in (present, earlier) for folder in sorted(root.glob(f"*_{each}"))]
     words = [settings.name, *(f"{key}={value}" for key, value in swept.items())]
     return found[0] if found else root / f"{_name(words)}_{present}"

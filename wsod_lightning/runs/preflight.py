@@ -12,7 +12,7 @@ from wsod_lightning.data.overlap import find_copies
 from wsod_lightning.errors import WsodError
 from wsod_lightning.records import files_digest
 from wsod_lightning.runs.components import build, refuse_unread_arguments
-from wsod_lightning.runs.datasets import Datasets, ScoredSet
+from wsod_lightning.runs.datasets import Datasets, ScoredSet, paths
 from wsod_lightning.runs.settings import Settings, WeakSupervision
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 def check(settings: Settings, files: Datasets) -> None:
     from wsod_lightning.training.hardware import training_device
 
-    training_device(settings.trainer["accelerator"])
+    training_device(settings.trainer["accelerator"], settings.trainer["devices"])
     refuse_unread_arguments(settings)
     if isinstance(settings, WeakSupervision):
         for part in settings.crf, settings.refiner, settings.discovery:  # these load no pretrained weights yet
@@ -49,12 +49,14 @@ def _thumbnails(samples: Iterable[Sample], results: Iterable[Decoded]) -> dict[s
     return {sample.name: decoded.thumbnail for sample, decoded in pairs if decoded.thumbnail is not None}
 
 
-def data_identity(files: Datasets) -> dict[str, str]:
+def data_identity(settings: Settings, files: Datasets) -> dict[str, str]:
     """What the run learns from, by content."""
     identity = {
         "training files": _content(files.training),
         "audit masks": files_digest(files.audit.values()),
     }
+    if isinstance(settings, WeakSupervision) and (path := settings.refiner.get("path")):
+        identity["refiner file"] = files_digest(paths(path))
     if files.masks:
         identity["training masks"] = files_digest(files.masks)
     for name, part in {"validation files": files.validation, "edge files": files.edges}.items():

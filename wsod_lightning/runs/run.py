@@ -1,7 +1,7 @@
 """A run, from its settings to its printed results. Torch is imported only once there is work for it."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,8 +10,8 @@ from wsod_lightning.data.demo import draw_scenes
 from wsod_lightning.digests import code_digest
 from wsod_lightning.labelling.categories import complete_categories, count_model_labelled
 from wsod_lightning.outputs import refuse_inside
-from wsod_lightning.records import write_record
-from wsod_lightning.runs import datasets, preflight, version_1
+from wsod_lightning.records import in_version_1_terms, write_record
+from wsod_lightning.runs import datasets, preflight
 from wsod_lightning.runs.components import build
 from wsod_lightning.runs.identity import as_config, fixed_settings, run_folder
 from wsod_lightning.runs.results import print_results
@@ -22,13 +22,11 @@ from wsod_lightning.stopwatch import Stopwatch
 log = logging.getLogger(__name__)
 
 
-def run(settings: Settings, choices: Mapping[str, str] | None = None, typed: Collection[str] = ()) -> None:
-    """`choices` has the option that Hydra took from each config group, and `typed` the keys on the command line."""
-    stopwatch, run_dir = Stopwatch(), RunDir(run_folder(settings, typed))
-    if run_dir.is_version_1:
-        settings = version_1.meant(settings, typed)
+def run(settings: Settings, choices: Mapping[str, str] | None = None) -> None:
+    """`choices` has the option that Hydra took from each config group."""
+    stopwatch, run_dir = Stopwatch(), RunDir(run_folder(settings))
     config = as_config(settings)
-    identity = fixed_settings(version_1.spelled(config) if run_dir.is_version_1 else config)
+    identity = fixed_settings(in_version_1_terms(config) if run_dir.is_version_1 else config)
     settings = replace(settings, data=datasets.with_splits(settings.data))
     outputs = [run_dir.path, run_dir.pseudo_labels, run_dir.predictions, cache_folder(settings.cache_dir)]
     refuse_inside(outputs, datasets.input_folders(settings.data), "Set run_dir and cache_dir outside the data.")
@@ -42,7 +40,7 @@ def run(settings: Settings, choices: Mapping[str, str] | None = None, typed: Col
         if not (results := run_dir.finished(settings.trainer["max_epochs"], test_files)):
             preflight.check(settings, files)
             run_dir.refuse_foreign_files(files)
-        run_dir.claim(identity | preflight.data_identity(files))
+        run_dir.claim(identity | preflight.data_identity(settings, files))
         if isinstance(settings, WeakSupervision):
             files = replace(files, categories=_categories(settings, files, run_dir.labels))
             run_dir.claim_categories(files.categories)
@@ -71,12 +69,11 @@ def _find_files(settings: Settings, run_dir: RunDir) -> datasets.Datasets:
     if isinstance(settings, CmSalGanSettings):
         if settings.cmsalgan.edge and not settings.edge_epochs:
             log.warning("The edge module stays untrained: its stage needs two epochs and two steps, or more.")
-        return datasets.with_masks(settings)
+        return datasets.with_masks(settings, run_dir.is_version_1)
     assert isinstance(settings, WeakSupervision)
     if settings.update and settings.trainer["max_epochs"] <= (tau := settings.pseudo_labels.tau):
         log.warning(f"No epoch will train on updated labels: that needs trainer.max_epochs above tau, {tau}.")
-    # In version 1, initial/ was part of a run's identity even where it was not used.
-    return datasets.weakly_labelled(settings, settings.initial_labels.get("use_provided") or run_dir.is_version_1)
+    return datasets.weakly_labelled(settings, run_dir.is_version_1)
 
 
 def _categories(settings: WeakSupervision, files: datasets.Datasets, table: Path) -> dict[str, str]:

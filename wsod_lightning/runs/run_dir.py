@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,12 @@ class RunDir:
         self.pseudo_labels = self.path / "pseudo_labels"
         self.predictions = self.path / "predictions"
         self.panels = self.path / "panels"
-        self.is_version_1 = self._trained() and self.record.exists() and read_record(self.record)["format_version"] == 1
+
+    @cached_property
+    def is_version_1(self) -> bool:
+        with suppress(WsodError):  # a damaged record is reported when the folder is claimed
+            return self._trained() and read_record(self.record)["format_version"] == 1
+        return False
 
     def panel(self, round_number: int) -> Path:
         return self.panels / f"round_{round_number:02}.png"

@@ -15,6 +15,7 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveI
 from wsod_lightning.errors import WsodError
 
 Component = dict[str, Any]  # a class under `_target_`, with its arguments. Empty if the part is turned off
+Amount = Annotated[int | float, Field(ge=0)]  # a whole number stays one, since a run's folder hashes its spelling
 Folders = Any  # a path, a list of paths or None: OmegaConf has no such union
 
 
@@ -31,7 +32,7 @@ class Data(Section):
     object_values: list[NonNegativeInt] | None
     limit: PositiveInt | None
     root: str | None
-    splits: dict[str, Any] | None
+    splits: dict[Annotated[str, Field(pattern="^(train|val|test|source)$")], Any] | None
     depth: bool
     size: Annotated[int, Field(ge=32)]
     batch_size: PositiveInt
@@ -41,8 +42,8 @@ class Data(Section):
 
 @dataclass(kw_only=True)
 class Optimizer(Section):
-    lr: Annotated[float, Field(ge=0)]
-    backbone_lr_scale: float
+    lr: Amount
+    backbone_lr_scale: Amount
     cosine_decay: bool
 
 
@@ -74,10 +75,10 @@ class Settings(Command):
     sweep: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        epochs, every = self.trainer["max_epochs"], self.trainer["check_val_every_n_epoch"]
         for key, least in {"max_epochs": 0, "max_steps": -1}.items():
-            if not isinstance(self.trainer[key], int) or self.trainer[key] < least:
-                raise WsodError(f"trainer.{key} must be a whole number, {least} or more, not {self.trainer[key]}.")
+            if not isinstance(value := self.trainer.get(key), int) or value < least:
+                raise WsodError(f"trainer.{key} must be a whole number, {least} or more, not {value}.")
+        epochs, every = self.trainer["max_epochs"], self.trainer.get("check_val_every_n_epoch")
         if self.data.val and isinstance(every, int) and every > 0 and epochs % every:
             raise WsodError(
                 f"trainer.check_val_every_n_epoch={every} does not divide trainer.max_epochs={epochs}, "
@@ -89,12 +90,12 @@ class Settings(Command):
 class WeakData(Data):
     audit: str | None
     labels: str | None
-    scenes: dict[str, PositiveInt] | None
+    scenes: Annotated[dict[Annotated[str, Field(pattern="^(train|test)$")], PositiveInt], Field(min_length=2)] | None
 
 
 @dataclass(kw_only=True)
 class WeakOptimizer(Optimizer):
-    clip_lr_scale: float
+    clip_lr_scale: Amount
 
 
 @dataclass(kw_only=True)
@@ -112,7 +113,7 @@ class Network(Section):
 @dataclass(kw_only=True)
 class PseudoLabels(Section):
     tau: PositiveInt
-    temperature: PositiveFloat
+    temperature: Annotated[int | float, Field(gt=0)]
     workers: PositiveInt | None
 
 
@@ -155,8 +156,8 @@ class Gan(Section):
     global_width: PositiveInt
     local_width: PositiveInt
     edge_width: PositiveInt
-    crop: Annotated[float, Field(ge=0.25, le=1)]
-    discriminator_lr_scale: float
+    crop: Annotated[int | float, Field(ge=0.25, le=1)]
+    discriminator_lr_scale: Amount
 
 
 @dataclass(kw_only=True)
@@ -208,7 +209,7 @@ class RefinerSettings(Command):
     training: RefinerTraining
 
 
-METHODS: dict[str, type[Command]] = {
+METHODS: dict[str, type[Settings | RefinerSettings]] = {
     "weakly_supervised": WeakSupervision,
     "cmsalgan": CmSalGanSettings,
     "refiner": RefinerSettings,
@@ -217,7 +218,7 @@ for _method, _schema in METHODS.items():
     ConfigStore.instance().store(_method, _schema, group="schema")
 
 
-def read_settings(cfg: DictConfig) -> Command:
+def read_settings(cfg: DictConfig) -> Settings | RefinerSettings:
     keys = [str(key) for key in cfg if key != "hydra"]
     config: Any = OmegaConf.to_container(OmegaConf.masked_copy(cfg, keys), resolve=True, throw_on_missing=True)
     try:

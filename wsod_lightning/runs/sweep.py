@@ -20,7 +20,9 @@ from wsod_lightning.outputs import refuse_inside
 from wsod_lightning.runs.configs import CONFIG_DIR
 from wsod_lightning.runs.datasets import input_folders, with_splits
 from wsod_lightning.runs.identity import job_folder
+from wsod_lightning.runs.run_dir import RunDir
 from wsod_lightning.runs.settings import Settings, Wandb, read_settings
+from wsod_lightning.runs.version_1 import earlier_defaults
 
 _Compose = Callable[[Iterable[str]], DictConfig]
 
@@ -78,20 +80,25 @@ def _plan(words: list[str], flags: list[str], compose: _Compose) -> Sweep:
     folder = _root(whole)
     group = whole.wandb.group or f"{name}_{digest([str(folder.resolve()), whole.name, str(whole.data.train)])[:8]}"
 
-    jobs = []
-    for own in _combinations(grid):
-        cfg = compose([*own, *whole.hydra.overrides.hydra])
-        settings, typed = (
-            read_settings(cfg),
-            {each.key_or_group: each.get_value_element_as_str() for each in _parsed(own) if not each.is_delete()},
-        )
+    def job(own: Sequence[str], as_in_version_1: bool = False) -> Job:
+        cfg, overrides = compose([*own, *whole.hydra.overrides.hydra]), _parsed(own)
+        settings = read_settings(cfg)
         assert isinstance(settings, Settings)
+        if as_in_version_1:
+            return job([*own, *earlier_defaults(settings, [each.key_or_group for each in overrides])])
         refuse_inside([_root(cfg)], input_folders(with_splits(settings.data)), "Set run_dir outside the data.")
-        swept = {key: value for key, value in typed.items() if key in varied}
-        place = job_folder(_root(cfg), settings, typed, swept)
+        swept = {
+            each.key_or_group: each.get_value_element_as_str() for each in overrides if each.key_or_group in varied
+        }
+        place = job_folder(_root(cfg), settings, swept)
         single = [*own, *_named(words, "hydra.searchpath"), f"run_dir={_quoted(place)}", "hydra.mode=RUN"]
         title = " ".join(f"{key}={value}" for key, value in swept.items()) or settings.name
-        jobs.append(Job(title, place, [*flags, *single, f"wandb.group={_quoted(group)}"]))
+        return Job(title, place, [*flags, *single, f"wandb.group={_quoted(group)}"])
+
+    # A sweep that was begun in version 1 ends with the recipe of then, so that its jobs compare.
+    jobs = [job(own, as_in_version_1=True) for own in _combinations(grid)] if folder.exists() else []
+    if not any(RunDir(each.folder).is_version_1 for each in jobs):
+        jobs = list(map(job, _combinations(grid)))
     multirun = [*flags, "--multirun", *words, f"hydra.sweep.dir={_quoted(folder)}"]
     return Sweep(folder, jobs, multirun, replace(Wandb(**whole.wandb), group=group))
 

@@ -31,10 +31,10 @@ class Augmentation:
             angle = (rotate < self.rotation_chance) * (2 * angle - 1) * math.radians(self.rotation_degrees)
             batch = _warped(batch, 1 - width * self.crop / STATED_SIZE, 1 - height * self.crop / STATED_SIZE, angle)
         if (depth := batch.inputs.depth) is not None:
-            batch = batch._replace(inputs=batch.inputs._replace(depth=self._spoilt(depth)))
+            batch = batch._replace(inputs=batch.inputs._replace(depth=self._varied(depth)))
         return batch
 
-    def _spoilt(self, depths: Tensor) -> Tensor:
+    def _varied(self, depths: Tensor) -> Tensor:
         depths = _where(torch.rand(len(depths)).to(depths.device) < 0.5, 1 - depths, depths)
         for depth, draw in zip(depths, torch.rand(len(depths)).tolist(), strict=True):
             if draw < self.bad_depth_chance / 2:

@@ -39,6 +39,11 @@ class ImageData(LightningDataModule):
         super().__init__()
         self.training, self.augmentation, self.loading, self.validation = training, augmentation, loading, validation
         self.features: dict[ImageSet, CachedArrays] = {}
+        self.first_epoch = 0
+
+    def resume_after(self, epoch: int) -> None:
+        """Workers begin to prefetch while the Trainer still counts the saved epoch as the current one."""
+        self.first_epoch = epoch + 1
 
     def cache_trunk(self, backbone: Backbone, device: torch.device) -> None:
         for images in filter(None, [self.training, self.validation]):
@@ -54,7 +59,7 @@ class ImageData(LightningDataModule):
             self.trainer.global_rank,
             seed=self.loading.seed,
         )
-        sampler.set_epoch(self.trainer.current_epoch)
+        sampler.set_epoch(max(self.first_epoch, self.trainer.current_epoch))
         lone_image = len(sampler) > 1 and len(sampler) % self.loading.batch_size == 1  # too little for BatchNorm
         return self._loader(self.training, epoch, sampler, drop_last=lone_image)
 

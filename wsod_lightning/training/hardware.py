@@ -21,8 +21,10 @@ from wsod_lightning.training.checkpoint import CheckpointFile
 _SHARED_MEMORY = Path("/dev/shm")  # where loader processes find the labels, and leave their batches
 
 
-def training_device(accelerator: str) -> torch.device:
+def training_device(accelerator: str, devices: object = 1) -> torch.device:
     """Tried out, so that a card that this build of PyTorch does not support is named at once."""
+    if accelerator != "cpu" and isinstance(devices, list) and torch.cuda.is_available():
+        return pick_device(f"cuda:{devices[0]}")
     return pick_device("auto" if accelerator == "gpu" else accelerator)
 
 
@@ -44,21 +46,22 @@ def build_trainer(settings: Mapping[str, Any], logger: Logger, folder: Path, par
         "benchmark": not settings.get("deterministic"),  # all inputs have one size
         "default_root_dir": folder,  # a SLURM requeue resumes whatever checkpoint it finds there
         **settings,
-        "precision": settings["precision"] or default_precision(training_device(settings["accelerator"])),
+        "precision": settings["precision"]
+        or default_precision(training_device(settings["accelerator"], settings["devices"])),
         "max_steps": -1,  # the LightningModule counts them
     }
-    plugins: list[Any] = [CheckpointFile()]
+    plugins: list[CheckpointFile | LightningEnvironment] = [CheckpointFile()]
     if os.environ.get("SLURM_NTASKS") == "1" and not TorchElasticEnvironment.detect():
         plugins.append(LightningEnvironment())  # SLURM starts no further process, so Lightning must
 
     def trainer(**changes: Any) -> Trainer:
         # EpochCheckpoint does the saving, and the DataModule the sampling.
         own: dict[str, Any] = {"enable_checkpointing": False, "use_distributed_sampler": False}
-        return Trainer(logger=logger, plugins=plugins, **own, **arguments | changes)
+        return Trainer(logger=logger, plugins=[*plugins], **own, **arguments | changes)
 
     try:
         built = trainer()
-        if partial_steps and isinstance(built.strategy, DDPStrategy):
+        if partial_steps and isinstance(built.strategy, DDPStrategy) and settings["strategy"] in ("auto", "ddp"):
             built = trainer(strategy="ddp_find_unused_parameters_true")
     except (MisconfigurationException, RuntimeError, TypeError, ValueError) as error:
         raise WsodError(f"Lightning refuses the trainer.* settings: {error}") from error

@@ -35,7 +35,7 @@ class Run:
         results = records.read_record(folder / "results.json", remedy)
         record = records.read_record(folder / "run.json", remedy) if (folder / "run.json").exists() else {}
         try:
-            config, test_digests = results["config"], results["test_files"]
+            config, test_digests = records.in_version_1_terms(results["config"]), results["test_files"]
             self.seed: int = results["seed"]
             self.choices: dict[str, str | None] = results["choices"]  # the option of each config group
             self.rounds: list[dict[str, float]] = [row for row in results["pseudo_labels"] if "s_measure" in row]
