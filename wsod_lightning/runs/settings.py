@@ -10,12 +10,23 @@ from typing import Annotated, Any
 
 from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig, OmegaConf
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, TypeAdapter, ValidationError
+from pydantic import (
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+)
 
 from wsod_lightning.errors import WsodError
 
 Component = dict[str, Any]  # a class under `_target_`, with its arguments. Empty if the part is turned off
-Amount = Annotated[int | float, Field(ge=0)]  # a whole number stays one, since a run's folder hashes its spelling
+# OmegaConf would make 1 into 1.0, and so change the hash in a run's folder. It cannot merge a union of the two.
+Number = Annotated[Any, GetPydanticSchema(lambda _, schema_of: schema_of(int | float))]
+Amount = Annotated[Number, Field(ge=0)]
 Folders = Any  # a path, a list of paths or None: OmegaConf has no such union
 
 
@@ -113,7 +124,7 @@ class Network(Section):
 @dataclass(kw_only=True)
 class PseudoLabels(Section):
     tau: PositiveInt
-    temperature: Annotated[int | float, Field(gt=0)]
+    temperature: Annotated[Number, Field(gt=0)]
     workers: PositiveInt | None
 
 
@@ -156,7 +167,7 @@ class Gan(Section):
     global_width: PositiveInt
     local_width: PositiveInt
     edge_width: PositiveInt
-    crop: Annotated[int | float, Field(ge=0.25, le=1)]
+    crop: Annotated[Number, Field(ge=0.25, le=1)]
     discriminator_lr_scale: Amount
 
 
