@@ -4,7 +4,8 @@
 #
 #     experiments/installed.sh [OVERRIDE...]    # for the demo, such as data.scenes.train=12 trainer.max_epochs=1
 #
-# SOURCES=wheel or SOURCES=git runs one of the two. PYTHON names the interpreter. After a failure the folder is kept.
+# SOURCES=wheel or SOURCES=git runs one of the two. PYTHON names the interpreter, such as python3.13.
+# After a failure the folder is kept.
 set -euo pipefail
 
 checkout=$(cd "$(dirname "$0")/.." && pwd)
@@ -32,7 +33,7 @@ exercise() {
     python -m wsod_lightning +experiment=demo run_dir=demo "$@"
     local scenes
     scenes=$(echo "$WSOD_CACHE_DIR"/scenes-*)
-    python -m wsod_lightning +experiment=demo +sweep=crf run_dir=sweep \
+    python -m wsod_lightning +experiment=demo +sweep=modality run_dir=sweep \
         data.scenes.train=8 data.scenes.test=4 data.min_epoch_images=0 trainer.max_epochs=2
 
     wsod --help
@@ -40,7 +41,12 @@ exercise() {
     wsod predict demo/model.safetensors "$scenes/demo-test" --out maps
     wsod score maps "$scenes/demo-test"
     wsod export demo/model.safetensors --out model.onnx --int8
-    wsod predict model.onnx "$scenes/demo-test" --out cutouts --style cutout --crf
+    wsod predict model.onnx "$scenes/demo-test" --out cutouts --style cutout
+    if python -c 'import sys; sys.exit(sys.version_info >= (3, 13))'; then
+        wsod predict model.onnx "$scenes/demo-test" --out crf --crf
+    else # there is no pydensecrf, and the message names the remedy
+        (wsod predict model.onnx "$scenes/demo-test" --out crf --crf || true) 2>&1 | grep -- --refine
+    fi
     wsod label "$scenes/demo-test" --out labels.csv
     wsod report sweep --out report
     test -s report/report.html

@@ -6,6 +6,7 @@ with a tiny network in ONNX Runtime, which is quick, and so small that any growt
 
 import argparse
 import tempfile
+from itertools import product
 from pathlib import Path
 
 from commands import WSOD, Cost, cost, repeated
@@ -18,6 +19,7 @@ from wsod_lightning.inference.model_file import save_model
 from wsod_lightning.runs.assembly import build_network
 
 PAPER = "+experiment=rgb", "backbone.name=null"
+EDGES = "--no-refine", "--refine"
 TINY = "+experiment=rgb_small", "backbone.name=test_resnet", "backbone.pretrained=false", "data.size=64"
 
 
@@ -27,17 +29,17 @@ def untrained(path: Path, *overrides: str) -> Path:
     return path
 
 
-def predict(model: Path, photos: Path, out: Path) -> Cost:
-    return cost(WSOD, "predict", model, photos, "--out", out, "--device", "cpu")
+def predict(model: Path, photos: Path, out: Path, *options: str) -> Cost:
+    return cost(WSOD, "predict", model, photos, "--out", out, "--device", "cpu", *options)
 
 
 def compare_speed(model: Path, photos: Path, masks: Path, count: int, work: Path) -> None:
-    export(model, work / "int8.onnx", int8=True)
+    export(model, work / "int8.onnx", int8=True, refine=True)
     paper = predict(untrained(work / "paper.safetensors", *PAPER), photos, work / "paper")
     rows = [("the paper's, PyTorch", paper, "random weights")]
-    for name, path in {"PyTorch": model, "int8 ONNX": work / "int8.onnx"}.items():
-        spent = predict(path, photos, work / name)
-        rows.append((name, spent, f"{score_folders(work / name, masks).metrics['s_measure']:.4f}"))
+    for (runtime, path), edges in product({"PyTorch": model, "int8 ONNX": work / "int8.onnx"}.items(), EDGES):
+        spent = predict(path, photos, out := work / f"{runtime} {edges}", edges)
+        rows.append((out.name, spent, f"{score_folders(out, masks).metrics['s_measure']:.4f}"))
     print_table(
         ["network", "ms an image", "speed", "peak MB", "S"],
         [

@@ -45,14 +45,16 @@ class Batch(NamedTuple):
             features = features._replace(tokens=moved(features.tokens).float())
         return batch._replace(inputs=inputs, features=features)
 
-    def with_maps(self, pixels: Callable[[Tensor], Tensor], features: Callable[[Tensor], Tensor]) -> "Batch":
-        """With `pixels` applied to the photo, its depth and its target, and `features` to the trunk's maps."""
+    def with_maps(
+        self, pixels: Callable[[Tensor], Tensor], features: Callable[[Tensor], Tensor] | None = None
+    ) -> "Batch":
+        """With `pixels` applied to the photo, its depth and its target, and to features unless they get their own."""
         photo, depth, words = self.inputs
         return Batch(
             self.indices,
             Inputs(pixels(photo), None if depth is None else pixels(depth), words),
             None if self.target is None else pixels(self.target),
-            self.features and self.features._replace(maps=list(map(features, self.features.maps))),
+            self.features and self.features._replace(maps=list(map(features or pixels, self.features.maps))),
         )
 
 

@@ -1,7 +1,6 @@
 """Augmentation of whole batches, on the training device. All maps of one image move together."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -26,7 +25,7 @@ class Augmentation:
     def __call__(self, batch: Batch) -> Batch:
         flip, width, height, rotate, angle = torch.rand(5, len(batch.indices)).to(batch.inputs.photo.device)
         if self.flip_chance:
-            batch = _moved(batch, lambda maps: _where(flip < self.flip_chance, maps.flip(3), maps))
+            batch = batch.with_maps(lambda maps: _where(flip < self.flip_chance, maps.flip(3), maps))
         if self.crop or self.rotation_chance:
             angle = (rotate < self.rotation_chance) * (2 * angle - 1) * math.radians(self.rotation_degrees)
             batch = _warped(batch, 1 - width * self.crop / STATED_SIZE, 1 - height * self.crop / STATED_SIZE, angle)
@@ -56,12 +55,8 @@ class RandomCrop:
         def crop(image: Tensor, corner: list[int]) -> Tensor:
             return image.narrow(1, corner[0], self.size).narrow(2, corner[1], self.size)
 
-        cropped = _moved(batch, lambda maps: torch.stack(list(map(crop, maps, corners))))
+        cropped = batch.with_maps(lambda maps: torch.stack(list(map(crop, maps, corners))))
         return Augmentation(crop=0, rotation_chance=0)(cropped)
-
-
-def _moved(batch: Batch, move: Callable[[Tensor], Tensor]) -> Batch:
-    return batch.with_maps(move, move)
 
 
 def _where(chosen: Tensor, these: Tensor, others: Tensor) -> Tensor:
@@ -71,6 +66,6 @@ def _where(chosen: Tensor, these: Tensor, others: Tensor) -> Tensor:
 def _warped(batch: Batch, width: Tensor, height: Tensor, angle: Tensor) -> Batch:
     cos, sin, zero = angle.cos(), angle.sin(), torch.zeros_like(angle)
     affine = torch.stack([width * cos, -width * sin, zero, height * sin, height * cos, zero], 1).view(-1, 2, 3)
-    return _moved(
-        batch, lambda maps: F.grid_sample(maps, F.affine_grid(affine, list(maps.shape), False), align_corners=False)
+    return batch.with_maps(
+        lambda maps: F.grid_sample(maps, F.affine_grid(affine, list(maps.shape), False), align_corners=False)
     )
