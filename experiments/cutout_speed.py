@@ -72,7 +72,7 @@ def compare_speed(predictor: Predictor, photos: dict[str, Path], work: Path) -> 
         rows.append(
             [options, *(f"{spent:.0f} ({spent / base:.1f}x)" for spent, base in zip(times, plain, strict=True))]
         )
-    network = milliseconds(partial(predictor.logits, [predictor.prepare(next(iter(photos.values())))[0]]))
+    network = milliseconds(partial(predictor.logits, [predictor.read(next(iter(photos.values()))).network_input]))
     print_table([f"ms, {network:.0f} of them in the network", *columns], rows)
 
 

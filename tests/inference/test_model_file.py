@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -68,6 +69,13 @@ def test_a_network_comes_back_the_same(tmp_path, kind):
     assert torch.equal(loaded(inputs), network(inputs))
     assert not any(module.training for module in loaded.modules())
     assert [path.name for path in tmp_path.iterdir()] == ["model.safetensors"]
+
+
+def test_a_fast_model_opens_without_the_large_libraries(tmp_path):
+    save_model(sod_network("dino"), tmp_path / "model.safetensors")
+    script = "import sys, wsod_lightning; wsod_lightning.Predictor.load(sys.argv[1]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script, tmp_path / "model.safetensors"], text=True).split()
+    assert "torch" in loaded and not {"timm", "transformers", "lightning", "open_clip"} & set(loaded)
 
 
 def test_an_outside_class_needs_to_be_allowed(rgb_model):

@@ -79,7 +79,7 @@ def test_an_unfinished_run_goes_on_under_its_own_command(launch, name, monkeypat
     if name == "tuned":
         names = [key for key in then["state_dict"] if key.startswith("sod.backbone.") and "mask_token" not in key]
         value = earlier[names.index("sod.backbone.model.encoder.layer.1.attention.v_proj.weight")]
-        assert torch.equal(restored["sod.backbone.blocks.1.attn.qkv.weight"].chunk(3)[2], value) and value.any()
+        assert torch.equal(restored["sod.backbone.blocks.1.qkv.weight"].chunk(3)[2], value) and value.any()
 
 
 def test_a_further_test_set_leaves_the_model_as_it_was(launch):

@@ -1,10 +1,9 @@
-"""DINOv2 (Oquab et al., 2023) on timm's transformer blocks, with the weights that its makers publish."""
+"""DINOv2 (Oquab et al., 2023) with the weights that its makers publish, read from their files."""
 
 import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +16,7 @@ from wsod_lightning.errors import WsodError
 from wsod_lightning.networks.backbones import Backbone
 from wsod_lightning.networks.layers import describe, resized
 from wsod_lightning.networks.stages import Features, Spec
+from wsod_lightning.networks.transformer import Block
 from wsod_lightning.networks.weights import fetching, published_file
 
 # From the names in a checkpoint to ours. Parts marked with "#" are joined, in the order of the marks.
@@ -25,15 +25,15 @@ _RENAMES = {
     r"^embeddings\.(patch_embeddings\.)?": "",
     r"^encoder\.layer\.": "blocks.",
     r"^layernorm\.": "norm.",
-    r"attention\.(attention\.query|q_proj)(.*)": r"attn.qkv\2#0",
-    r"attention\.(attention\.key|k_proj)(.*)": r"attn.qkv\2#1",
-    r"attention\.(attention\.value|v_proj)(.*)": r"attn.qkv\2#2",
-    r"attention\.(output\.dense|o_proj)": "attn.proj",
-    r"gate_proj(.*)": r"fc1\1#0",
-    r"up_proj(.*)": r"fc1\1#1",
-    r"weights_in": "fc1",
-    r"weights_out|down_proj": "fc2",
-    r"layer_scale(\d)\.lambda1": r"ls\1.gamma",
+    r"attention\.(attention\.query|q_proj)(.*)": r"qkv\2#0",
+    r"attention\.(attention\.key|k_proj)(.*)": r"qkv\2#1",
+    r"attention\.(attention\.value|v_proj)(.*)": r"qkv\2#2",
+    r"attention\.(output\.dense|o_proj)": "proj",
+    r"mlp\.gate_proj(.*)": r"fc1\1#0",
+    r"mlp\.up_proj(.*)": r"fc1\1#1",
+    r"mlp\.(weights_in|fc1)": "fc1",
+    r"mlp\.(weights_out|down_proj|fc2)": "fc2",
+    r"layer_scale(\d)\.lambda1": r"scale\1",
 }
 _UNUSED = "mask_token", "classifier."  # for pretraining, and for ImageNet
 
@@ -56,6 +56,10 @@ class Architecture:
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> "Architecture":
         return cls(**{field.name: config[field.name] for field in fields(cls) if field.name in config})
+
+    def block(self) -> Block:
+        heads, gated = self.num_attention_heads, self.use_swiglu_ffn
+        return Block(self.hidden_size, heads, self.mlp_ratio, self.qkv_bias, gated, self.layer_norm_eps)
 
 
 def renamed(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -107,7 +111,7 @@ class DinoBackbone(Backbone):
         self.register_tokens = tokens(shape.num_register_tokens) if shape.num_register_tokens else None
         self.position_embeddings = tokens(1 + (shape.image_size // shape.patch_size) ** 2)
         self.projection = nn.Conv2d(3, shape.hidden_size, shape.patch_size, shape.patch_size)
-        self.blocks = nn.ModuleList(_block(shape) for _ in range(shape.num_hidden_layers))
+        self.blocks = nn.ModuleList(shape.block() for _ in range(shape.num_hidden_layers))
         self.norm = nn.LayerNorm(shape.hidden_size, shape.layer_norm_eps)
         if name is not None:
             weights = published_weights(name)
@@ -162,7 +166,7 @@ class DinoBackbone(Backbone):
 
         for number in range(start, stop):
             if number >= len(self.blocks) - 2:
-                outputs.append(as_map(_class_attention(self.blocks[number], tokens, leading)))
+                outputs.append(as_map(self.blocks[number].class_attention(tokens, leading)))
             tokens = self.blocks[number](tokens)
             if number + 1 in self.layers:
                 outputs.append(as_map(self.norm(tokens[:, leading:])))
@@ -172,26 +176,3 @@ class DinoBackbone(Backbone):
         attentions = [len(self.blocks) - 1.5, len(self.blocks) - 0.5]  # each lies between two layers' outputs
         outputs = dict(zip(sorted({*self.layers, *attentions}), state.maps[:-1], strict=True))
         return [*(outputs[layer] for layer in self.layers), torch.cat([outputs[place] for place in attentions], 1)]
-
-
-def _block(shape: Architecture) -> nn.Module:
-    from timm.layers import Mlp, SwiGLUPacked
-    from timm.models.vision_transformer import Block
-
-    def mlp(in_features: int, hidden_features: int, **_: object) -> nn.Module:
-        if shape.use_swiglu_ffn:  # two halves, each two thirds as wide, in whole multiples of 8
-            return SwiGLUPacked(in_features, 16 * -(-int(hidden_features * 2 / 3) // 8))
-        return Mlp(in_features, hidden_features)
-
-    layers: dict[str, Any] = {"norm_layer": partial(nn.LayerNorm, eps=shape.layer_norm_eps), "mlp_layer": mlp}
-    return Block(shape.hidden_size, shape.num_attention_heads, shape.mlp_ratio, shape.qkv_bias, init_values=1, **layers)
-
-
-def _class_attention(block: Any, tokens: Tensor, leading: int) -> Tensor:
-    """[B, patches, heads]: the log of each weight over the mean one. Fused attention keeps its own to itself."""
-    tokens, attention = block.norm1(tokens), block.attn
-    query = attention.qkv(tokens[:, 0]).chunk(3, 1)[0].unflatten(1, (attention.num_heads, -1))
-    key_weights = attention.qkv.weight.chunk(3)[1].unflatten(0, (attention.num_heads, -1))
-    # The query goes back through the keys' weights, so that no key is computed. Their bias cancels in the softmax.
-    logits = tokens[:, leading:] @ (query[..., None] * key_weights).sum(2).mT * attention.scale
-    return torch.log(torch.softmax(logits.float(), 1) * logits.shape[1] + 0.01)
