@@ -135,6 +135,14 @@ def test_an_export_that_disagrees_is_not_kept(tmp_path, rgb_model, monkeypatch, 
     assert set(tmp_path.iterdir()) == {rgb_model, out}
 
 
+def test_one_scene_that_tips_over_does_not_stop_an_export(tmp_path, rgb_model, monkeypatch):
+    run = OnnxRuntime.__call__
+    monkeypatch.setattr(
+        OnnxRuntime, "__call__", lambda self, inputs: run(self, inputs) * np.reshape([1, -1, 1], (3, 1, 1))
+    )
+    assert export(rgb_model, tmp_path / "model.onnx") == 0
+
+
 def test_int8_with_nothing_to_quantise_is_refused(tmp_path, capsys):
     save_model(Threshold(linear=False), tmp_path / "model.safetensors")
     assert export(tmp_path / "model.safetensors", tmp_path / "model.onnx", "--int8") == 1

@@ -208,10 +208,16 @@ def test_a_signal_stops_the_whole_sweep(command, number):
 
 
 def test_submitit_runs_the_jobs_and_each_may_take_two_processes(command, scenes):
-    settings = ["+sweep=supervision", "update=self", "crf=off", "trainer.precision=half,32", "trainer.devices=2"]
+    settings = [
+        "+sweep=supervision",
+        "update=self",
+        "crf=off",
+        f"data.train=absent,{scenes / 'train'}",
+        "trainer.devices=2",
+    ]
     done = start(command("rgb_small", *settings, f"data.test={scenes / 'test'}", "hydra/launcher=submitit_local"))
     assert done.returncode == 1 and "1 of 2 jobs failed" in done.stderr
-    assert "Failed: update=self trainer.precision=half\nerror: Lightning refuses" in done.stderr
+    assert "Failed: update=self data.train=absent\nerror: Cannot open the folder absent" in done.stderr
     (results,) = Path("run").glob("*/results.json")
     assert len(json.loads(results.read_text())["pseudo_labels"]) == 3
     assert any("MEMBER: 2/2" in log.read_text() for log in Path("run/.submitit").glob("*/*.err"))
