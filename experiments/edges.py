@@ -2,19 +2,17 @@
 
 import argparse
 import time
-from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 from wsod_lightning import Predictor
 from wsod_lightning.data.folders import find_masks, find_samples
-from wsod_lightning.data.images import read_image
 from wsod_lightning.data.masks import read_mask
 from wsod_lightning.data.preprocess import to_uint8
 from wsod_lightning.evaluation.metrics import boundary_iou, s_measure_and_mae
 from wsod_lightning.inference.maps import saliency_map
+from wsod_lightning.inference.refiner import load_refiner
 from wsod_lightning.pseudo_labels.crf import DenseCrf
 
 
@@ -22,28 +20,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="a coarse model that needs no depth")
     parser.add_argument("datasets", type=Path, nargs="+", help="photos with masks")
-    parser.add_argument("--refiner", type=Path, default=files("wsod_lightning.inference") / "refiner.onnx")
+    parser.add_argument("--refiner", help="a refiner.onnx other than the package's")
     args = parser.parse_args()
-    predictor, crf = Predictor.load(args.model), DenseCrf()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    refiner = onnxruntime.InferenceSession(args.refiner, options)
+    predictor, crf, refiner = Predictor.load(args.model), DenseCrf(), load_refiner(args.refiner)
     methods = {
         "coarse": lambda photo, logits: to_uint8(saliency_map(logits, photo.shape[:2])),
         "CRF": lambda photo, logits: crf(photo, methods["coarse"](photo, logits)),
-        "refined": lambda photo, logits: refiner.run(None, {"photo": photo, "logits": logits[None, None]})[0],
+        "refined": refiner,
     }
 
     print("| dataset | maps | boundary IoU | S | MAE | CPU ms |\n|---|---|---|---|---|---|")
     for dataset in args.datasets:
         masks, rows = find_masks(dataset), {name: [] for name in methods}
         for sample in find_samples(dataset, depth=False):
-            photo, mask = read_image(sample.image), read_mask(masks[sample.name])
-            logits = predictor.logits([predictor.read(sample.image).network_input])[0]
+            shot, mask = predictor.read(sample.image), read_mask(masks[sample.name])
+            logits = predictor.logits([shot.network_input])[0]
             for name, method in methods.items():
-                start = time.thread_time()
-                alpha = method(photo, logits)
-                seconds = time.thread_time() - start
+                start = time.process_time()
+                alpha = method(shot.view, logits)
+                seconds = time.process_time() - start
                 rows[name].append([boundary_iou(alpha, mask), *s_measure_and_mae(alpha, mask), seconds])
         for name, figures in rows.items():
             boundary, s_measure, mae, seconds = np.mean(figures, axis=0)

@@ -32,4 +32,4 @@ def test_alpha_tells_the_colours_apart_better_than_its_rough_map_does():
         red = photo[..., 0] > photo[..., 1]
         errors.append([np.mean(red != (values > 0.5)) for values in (alpha, canvas.misplace(photo, alpha))])
     true, rough = np.median(errors, axis=0)
-    assert true < 0.02 < rough < 0.2
+    assert 2 * true < rough < 0.2

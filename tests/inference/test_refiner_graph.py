@@ -1,11 +1,8 @@
 """The shipped refiner, on drawn scenes."""
 
-from importlib.resources import files
-
 import cv2
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -13,14 +10,12 @@ from hypothesis import strategies as st
 from wsod_lightning.data.preprocess import to_uint8
 from wsod_lightning.evaluation.metrics import boundary_iou
 from wsod_lightning.inference.maps import saliency_map
-
-SHIPPED = files("wsod_lightning.inference") / "refiner.onnx"
+from wsod_lightning.inference.refiner import SHIPPED, load_refiner
 
 
 @pytest.fixture(scope="module")
 def refine():
-    session = onnxruntime.InferenceSession(SHIPPED)
-    return lambda photo, logits: session.run(["alpha"], {"photo": photo, "logits": np.float32(logits)[None, None]})[0]
+    return load_refiner()
 
 
 def inside_disc(size, radius=0.3, shift=0.0):
@@ -84,7 +79,7 @@ def test_empty_and_full_maps_of_any_size_stay_so(refine, size, coarse):
         )
 
 
-@pytest.mark.parametrize("size", [(1, 9001), (9001, 50), (65, 4097), (577, 513)])
+@pytest.mark.parametrize("size", [(1, 9001), (9001, 50), (65, 4097), (1153, 1025)])
 def test_tiles_return_to_their_places(refine, size):
     truth = np.zeros(size)
     truth[size[0] // 2 :, size[1] // 2 :] = 1
@@ -93,8 +88,7 @@ def test_tiles_return_to_their_places(refine, size):
 
 
 def test_an_empty_map_is_refined_in_silence(capfd):
-    inputs = {"photo": np.zeros((600, 800, 3), np.uint8), "logits": np.full((1, 1, 154, 154), -9, np.float32)}
-    onnxruntime.InferenceSession(SHIPPED).run(None, inputs)
+    load_refiner()(np.zeros((1200, 1600, 3), np.uint8), np.full((154, 154), -9))
     assert capfd.readouterr().err == ""
 
 

@@ -1,10 +1,13 @@
+import shutil
+
 import cv2
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 
 from wsod_lightning.errors import WsodError
+from wsod_lightning.inference.refiner import SHIPPED, load_refiner
+from wsod_lightning.networks.refiner import Matte, RefinerNetworks
 from wsod_lightning.training import refiner_module
 from wsod_lightning.training.muon import orthogonalise
 from wsod_lightning.training.refiner_module import RefinerModule, train_refiner
@@ -28,16 +31,24 @@ def weights(checkpoint):
     return torch.load(checkpoint)["state_dict"]
 
 
-def test_two_stages_give_a_graph_that_refines(pairs, tmp_path):
-    graph = train_refiner(*pairs, tmp_path / "run", steps=(2, 2), **SETTINGS)
+def test_a_later_stage_goes_on_from_the_one_before(pairs, tmp_path, monkeypatch):
+    monkeypatch.setattr(refiner_module, "export_refiner", lambda networks, out: shutil.copy(SHIPPED, out))
+    assert train_refiner(*pairs, tmp_path / "run", steps=(2, 2), **SETTINGS) == tmp_path / "run" / "refiner.onnx"
     first, second = (weights(tmp_path / "run" / f"stage{index}.ckpt") for index in (0, 1))
-    assert all(not torch.equal(first[name], second[name]) for name in first)
-    assert graph == tmp_path / "run" / "refiner.onnx"
+    assert all(0 < (first[name] - second[name]).abs().max() < 0.01 for name in first)
+
+
+def test_the_graph_computes_what_the_trained_network_does(pairs, tmp_path):
+    graph = train_refiner(*pairs, tmp_path / "run", steps=[6], lr=0.2, **SETTINGS)
     assert b".py" not in graph.read_bytes()
-    inputs = {"photo": np.zeros((601, 799, 3), np.uint8), "logits": np.float32([[[[-90, 90]]]])}
-    [alpha] = onnxruntime.InferenceSession(graph).run(["alpha"], inputs)
-    assert alpha.shape == (601, 799)
-    assert (alpha[:, :300] == 0).all() and (alpha[:, 500:] == 255).all()
+    networks = RefinerNetworks()
+    torch.nn.ModuleDict({"networks": networks}).load_state_dict(weights(tmp_path / "run" / "stage0.ckpt"))
+    photo, logits = cv2.imread(str(pairs[0][0]))[:80, :112], torch.linspace(-3, 3, 112).expand(80, 112)
+    with torch.no_grad():
+        pixels = torch.tensor(photo).permute(2, 0, 1)[None] / 255
+        expected = Matte(networks.outline, reach=8)(pixels, logits.sigmoid()[None, None])[0, 0]
+    assert (expected - logits.sigmoid()).abs().max() > 0.05
+    np.testing.assert_allclose(load_refiner(str(graph))(photo, logits.numpy()), 255 * expected.numpy(), atol=0.6)
 
 
 def test_a_stopped_run_goes_on_to_the_same_weights_but_not_with_other_settings(pairs, tmp_path, monkeypatch):

@@ -92,22 +92,41 @@ class Canvas:
             clear *= 1 - self.uniform(0.3, 1) * self.shrink(layer)
         return (1 - clear).clip(0, 1)
 
+    def slats(self) -> np.ndarray:
+        """The alpha of a few lines that cross the whole square, more or less side by side."""
+        count, body = self.random.integers(1, 6), np.zeros((_FINE * self.side,) * 2, np.uint8)
+        along = 2 * len(body) * _unit(self.random.normal(self.uniform(0, np.pi), self.log_uniform(0.02, 1), count))
+        middles = self.random.uniform(0, len(body), (count, 2))
+        lines = np.stack([middles - along, middles + along], axis=1).astype(np.int32)
+        cv2.polylines(body, list(lines), False, 255, round(_FINE * self.log_uniform(0.6, 6)))
+        return self.shrink(body)
+
+    def spot(self, alpha: np.ndarray) -> np.ndarray:
+        """The alpha of an ellipse that lies wholly within `alpha`, or of nothing if there is no room."""
+        radius, body = self.log_uniform(1.5, 9), np.zeros((_FINE * self.side,) * 2, np.uint8)
+        room = np.flatnonzero(cv2.distanceTransform((alpha > 0.5).view(np.uint8), cv2.DIST_L2, 3) > radius + 2)
+        if len(room):
+            y, x = divmod(_FINE * float(self.random.choice(room)), _FINE * self.side)
+            width = 2 * _FINE * radius
+            cv2.ellipse(body, ((x, _FINE * y), (width, width * self.uniform(0.4, 1)), self.uniform(0, 180)), 255, -1)
+        return blur(self.shrink(body), 0.6)
+
     def shrink(self, body: np.ndarray) -> np.ndarray:
         return cv2.resize(body, (self.side, self.side), interpolation=cv2.INTER_AREA) / np.float32(255)
 
-    def misplace(self, photo: np.ndarray, alpha: np.ndarray, scale: float = 1.0, snap: float = 0.6) -> np.ndarray:
+    def misplace(self, photo: np.ndarray, alpha: np.ndarray) -> np.ndarray:
         """As a coarse network would draw it: gaps filled, thin parts lost, shifted, and drawn to the wrong edges."""
-        reach = scale * self.log_uniform(1, 6)
+        reach = self.log_uniform(1.2, 8)
         rough = alpha
         if self.chance(0.4):
             rough = cv2.morphologyEx(rough, cv2.MORPH_CLOSE, disc(round(reach * self.uniform(0.5, 1.5))))
         rough = blur(self._warp(rough, reach * self.uniform(0.1, 0.7), self.log_uniform(12, 50)), reach)
-        level = self.random.normal(0.48, 0.07) + self.uniform(0.05, 0.2) * self.noise(self.log_uniform(10, 50))
+        level = self.random.normal(0.47, 0.07) + self.uniform(0.05, 0.2) * self.noise(self.log_uniform(10, 50))
         if self.chance(0.3):  # a part is missed, or a piece of the background joins
             patch = (self.noise(self.log_uniform(12, 35)) - 0.3).clip(0, 1)
             near = blur(rough, 6)
             rough = rough + (self.chance(0.5) - rough) * (patch * 8 * near * (1 - near)).clip(0, 1)
-        if self.chance(snap):
+        if self.chance(0.6):
             rough = rough + self.uniform(0.5, 2) * (self._guided(photo, rough) - rough)
         logits = (rough - level.clip(0.12, 0.88)) * reach
         logits = logits * self.log_uniform(3, 14) * np.exp(0.4 * self.noise(40)) + 4 * cv2.pow(2 * rough - 1, 5)

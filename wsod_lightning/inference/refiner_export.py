@@ -15,7 +15,7 @@ from wsod_lightning.outputs import replacing
 def export_refiner(networks: RefinerNetworks, out: Path) -> None:
     """`photo`, uint8 [H, W, 3], and `logits`, float32 [1, 1, h, w], to `alpha`, uint8 [H, W]."""
     traced = {
-        "outline": _trace(Matte(networks.outline, reach=2 * STRIDE), 10 * STRIDE, {2: Dim.DYNAMIC, 3: Dim.DYNAMIC}),
+        "outline": _trace(Matte(networks.outline, reach=HALO), 10 * STRIDE, {2: Dim.DYNAMIC, 3: Dim.DYNAMIC}),
         "detail": _trace(Matte(networks.detail, reach=HALO), TILE + 2 * HALO, {}),
     }
     model = refine.to_model_proto(ir_version=10)

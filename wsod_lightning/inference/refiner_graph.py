@@ -6,11 +6,12 @@ Pictures are [1, C, H, W], but for the photo, which stays uint8 [H, W, 3] so tha
 from onnxscript import BOOL, FLOAT, INT64, UINT8, graph, script
 from onnxscript import opset20 as op
 
-WORKING_AREA = 130_000.0  # pixels. The outline is placed at this size, or at the photo's own if under twice that
+WORKING_AREA = 520_000.0  # pixels. The outline is placed at this size, or at the photo's own if under twice that
 LONGEST_SIDE = 2048.0  # of that copy, for photos that are mere strips
+ONE_PASS_AREA = 260_000  # smaller photos get one pass of the outline network, and others three
 STRIDE = 16  # the outline network's last
 TILE = 64
-HALO = 8  # pixels that the detail network sees around a tile
+HALO = 8  # pixels that the detail network sees around a tile, and about as far as one pass may move the outline
 
 Photo, Logits, Alpha = UINT8["height", "width", 3], FLOAT[1, 1, "rows", "columns"], UINT8["height", "width"]
 
@@ -33,9 +34,22 @@ def resize(picture: FLOAT, size: INT64) -> FLOAT:
 
 
 @script()
+def resize_photo(photo: UINT8, size: INT64) -> UINT8:
+    return op.Squeeze(
+        op.Resize(op.Unsqueeze(photo, [0]), None, None, size, axes=[1, 2], mode="linear", antialias=1), [0]
+    )
+
+
+@script()
 def as_picture(photo: UINT8, size: INT64) -> FLOAT:
-    small = op.Resize(op.Unsqueeze(photo, [0]), None, None, size, axes=[1, 2], mode="linear", antialias=1)
-    return op.Cast(op.Transpose(small, perm=[0, 3, 1, 2]), to=FLOAT.dtype) / 255.0
+    channels = op.Transpose(resize_photo(photo, size), perm=[2, 0, 1])
+    return op.Cast(op.Unsqueeze(channels, [0]), to=FLOAT.dtype) / 255.0
+
+
+@script()
+def reduction(step: INT64, steps: INT64) -> INT64:
+    """..., 4, 2, and 1 at the last step."""
+    return op.Pow(op.Constant(value_int=2), steps - 1 - step)
 
 
 @script()
@@ -62,11 +76,13 @@ def window(values: UINT8, start: INT64, side: INT64, axes: INT64) -> UINT8:
 
 
 @script()
-def place_outline(photo: UINT8, logits: FLOAT, size: INT64) -> UINT8:
-    """Alpha of `size`. A first pass at half that size reaches twice as far."""
+def place_outline(photo: UINT8, logits: FLOAT) -> UINT8:
+    """Alpha of the size of `photo`. A pass at half the size reaches twice as far."""
+    size = op.Shape(photo, end=2)
+    passes = 1 + 2 * op.Cast(op.ReduceProd(size, keepdims=0) >= ONE_PASS_AREA, to=INT64.dtype)
     alpha = op.Sigmoid(resize(logits, size))
-    for step in range(2):
-        pass_size = divide_up(size, 2 - step)
+    for step in range(passes):
+        pass_size = divide_up(size, reduction(step, passes))
         origin, spare = pass_size * 0, divide_up(pass_size, STRIDE) * STRIDE - pass_size
         picture, rough = as_picture(photo, pass_size), resize(alpha, pass_size)
         alpha = op.Slice(
@@ -123,12 +139,8 @@ def refine(photo: Photo, logits: Logits) -> Alpha:
     )
     levels = op.Cast(op.Round(op.Log(op.Max(excess, 1.0)) / op.Log(2.0)), to=INT64.dtype)
     working_size = op.Cast(op.Ceil(op.Where(levels > 0, size / excess, size)), to=INT64.dtype)
-    # Four samples for each pixel of twice the working size are enough, and far quicker than reading them all.
-    sampled_size = op.Min(working_size * 2, op.Shape(photo, end=2))
-    sampled = op.Squeeze(op.Resize(op.Unsqueeze(photo, [0]), None, None, sampled_size, axes=[1, 2], mode="linear"), [0])
-
-    refined = place_outline(sampled, logits, working_size)
+    refined = place_outline(resize_photo(photo, working_size), logits)
     for level in range(levels):
-        refined = add_detail(photo, refined, op.Pow(op.Constant(value_int=2), levels - 1 - level))
+        refined = add_detail(photo, refined, reduction(level, levels))
     alpha = op.Squeeze(refined, [0, 1])
     return alpha  # noqa: RET504, as the output takes this name

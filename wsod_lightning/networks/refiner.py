@@ -22,7 +22,7 @@ class EdgeNetwork(nn.Module):
     def __init__(self, widths: Sequence[int], windows: Sequence[int]) -> None:
         super().__init__()
         self.windows = windows
-        self.stem = nn.Conv2d(4 + len(windows), widths[0], 4, stride=2, padding=1)
+        self.stem = nn.Conv2d(7 + len(windows), widths[0], 4, stride=2, padding=1)
         self.downs = nn.ModuleList(nn.Conv2d(a, b, 3, stride=2, padding=1) for a, b in pairwise(widths))
         self.ups = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairwise(widths))
         self.encoders = nn.ModuleList(_Residual(width) for width in widths)
@@ -35,7 +35,7 @@ class EdgeNetwork(nn.Module):
         """[B, 3, H, W] and [B, 1, H, W], both in [0, 1], to logits [B, 1, H, W]."""
         with torch.autocast(photo.device.type, enabled=False):  # variances are small differences of large numbers
             hints = [4 * (fit - rough) for fit in colour_fits(photo, rough, self.windows)] if self.windows else []
-            inputs = torch.cat([4 * photo - 2, 2 * rough - 1, *hints], dim=1)
+            inputs = torch.cat([4 * photo - 2, _fine_contrast(photo), 2 * rough - 1, *hints], dim=1)
         features = [self.encoders[0](F.relu(self.stem(inputs)))]
         for down, encoder in zip(self.downs, self.encoders[1:], strict=True):
             features.append(encoder(F.relu(down(features[-1]))))
@@ -52,6 +52,12 @@ class _Residual(nn.Conv2d):
 
     def forward(self, features: Tensor) -> Tensor:
         return F.relu(super().forward(features) + features)
+
+
+def _fine_contrast(photo: Tensor) -> Tensor:
+    """What halving the photo would lose, compressed so that a faint edge counts almost as much as a strong one."""
+    half = F.interpolate(photo, scale_factor=0.5, mode="bilinear")
+    return 2 * torch.tanh(25 * (photo - F.interpolate(half, scale_factor=2.0, mode="bilinear")))
 
 
 def colour_fits(photo: Tensor, rough: Tensor, windows: Sequence[int]) -> list[Tensor]:

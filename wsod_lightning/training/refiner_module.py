@@ -8,12 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
-from scipy.special import logit
 from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset
@@ -21,6 +19,7 @@ from torch.utils.data import DataLoader, Dataset
 from wsod_lightning.data.composites import Composites, Scene, Source, read_source, source, vary
 from wsod_lightning.data.drawn_alpha import Canvas
 from wsod_lightning.errors import WsodError
+from wsod_lightning.inference.refiner import load_refiner
 from wsod_lightning.inference.refiner_export import export_refiner
 from wsod_lightning.networks.devices import autocast
 from wsod_lightning.networks.refiner import EdgeNetwork, RefinerNetworks
@@ -40,9 +39,9 @@ def train_refiner(
     out: Path,
     *,
     seed: int = 0,
-    steps: Sequence[int] = (3000, 12000),
-    batch_size: int = 8,
-    lr: float = 0.01,
+    steps: Sequence[int] = (4000, 7500),
+    batch_size: int = 12,
+    lr: float = 0.007,
     accelerator: str = "auto",
     progress_bar: bool = True,
 ) -> Path:
@@ -75,7 +74,9 @@ def train_refiner(
             enable_progress_bar=progress_bar,
             enable_model_summary=False,
         )
-        composites = Composites(_relabelled(given, graph), margin=2, real_share=0.3) if index else Composites(given)
+        composites = (
+            Composites(_relabelled(given, graph), margin=2, real_share=0.3, spots=0.6) if index else Composites(given)
+        )
         trainer.fit(RefinerModule(networks, composites, stage), ckpt_path=checkpoint if checkpoint.exists() else None)
         export_refiner(networks, graph)
     return graph
@@ -162,12 +163,5 @@ def _loss(network: EdgeNetwork, batch: Batch) -> Tensor:
 
 
 def _relabelled(sources: Sequence[Source], graph: Path) -> list[Source]:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-
-    def relabel(each: Source) -> Source:
-        logits = logit((each.label + np.float32(0.5)) / 256)[None, None]
-        return source(each.photo, session.run(["alpha"], {"photo": each.photo, "logits": logits})[0])
-
-    return list(in_threads(relabel, sources, "Refining labels"))
+    refiner = load_refiner(str(graph))
+    return list(in_threads(lambda each: source(each.photo, refiner.refine_map(*each[:2])), sources, "Refining labels"))
