@@ -10,8 +10,8 @@ data:
   pseudo_labels: null  # a model's maps of them, such as a run's pseudo_labels/
 
 training:
-  steps: [3000, 12000]  # of each stage. A later one learns from the labels as the one before refines them
-  batch_size: 8
-  lr: 0.01
+  steps: [4000, 7500]  # of each stage. A later one learns from the labels as the one before refines them
+  batch_size: 12
+  lr: 0.007
   accelerator: auto
   progress_bar: true

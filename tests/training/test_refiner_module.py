@@ -12,7 +12,7 @@ from wsod_lightning.training import refiner_module
 from wsod_lightning.training.muon import orthogonalise
 from wsod_lightning.training.refiner_module import RefinerModule, train_refiner
 
-SETTINGS = {"batch_size": 2, "accelerator": "cpu", "progress_bar": False}
+SETTINGS = {"lr": 0.007, "batch_size": 2, "accelerator": "cpu", "progress_bar": False}
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def test_a_later_stage_goes_on_from_the_one_before(pairs, tmp_path, monkeypatch)
 
 
 def test_the_graph_computes_what_the_trained_network_does(pairs, tmp_path):
-    graph = train_refiner(*pairs, tmp_path / "run", steps=[6], lr=0.2, **SETTINGS)
+    graph = train_refiner(*pairs, tmp_path / "run", steps=[6], **SETTINGS | {"lr": 0.2})
     assert b".py" not in graph.read_bytes()
     networks = RefinerNetworks()
     torch.nn.ModuleDict({"networks": networks}).load_state_dict(weights(tmp_path / "run" / "stage0.ckpt"))
@@ -78,9 +78,7 @@ def test_a_stopped_run_goes_on_to_the_same_weights_but_not_with_other_settings(p
 def test_labels_without_an_object_are_refused(pairs, tmp_path):
     photos, labels = pairs
     with pytest.raises(WsodError, match="empty or full"):
-        train_refiner(photos[2:], labels[2:], tmp_path / "run", **SETTINGS)
-    with pytest.raises(WsodError, match="one label for each photo"):
-        train_refiner(photos, labels[1:], tmp_path / "run", **SETTINGS)
+        train_refiner(photos[2:], labels[2:], tmp_path / "run", steps=[1], **SETTINGS)
 
 
 @pytest.mark.parametrize("shape", [(16, 144), (48, 32), (32, 1)])

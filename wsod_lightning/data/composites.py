@@ -16,7 +16,7 @@ from wsod_lightning.errors import WsodError
 _LONGEST_SIDE = 400  # larger photos are reduced to the scale on which the outline is placed
 
 
-class Source(NamedTuple):
+class LabelledPhoto(NamedTuple):
     photo: np.ndarray  # uint8 [H, W, 3]
     label: np.ndarray  # uint8 [H, W], a model's
     outline: np.ndarray  # [N, 2], the x and y of points on the label's outline
@@ -27,12 +27,12 @@ class Scene(NamedTuple):
     alpha: np.ndarray  # float32 [side, side] in [0, 1]
 
 
-def source(photo: np.ndarray, label: np.ndarray) -> Source:
+def source(photo: np.ndarray, label: np.ndarray) -> LabelledPhoto:
     edge = cv2.morphologyEx((label > 127).view(np.uint8), cv2.MORPH_GRADIENT, disc(1))
-    return Source(photo, label, np.argwhere(edge)[::4, ::-1].astype(np.int16))
+    return LabelledPhoto(photo, label, np.argwhere(edge)[::4, ::-1].astype(np.int16))
 
 
-def read_source(photo_path: Path, label_path: Path) -> Source:
+def read_source(photo_path: Path, label_path: Path) -> LabelledPhoto:
     photo, label = read_image(photo_path), read_map(label_path)
     check_same_view(label.shape, label_path, photo.shape, "its photo")
     height, width = (max(1, round(side * min(1, _LONGEST_SIDE / max(photo.shape)))) for side in photo.shape[:2])
@@ -45,7 +45,9 @@ class Composites:
     `spots` is the mean number of dark or background-coloured spots on an object, such as eyes, which are no holes.
     """
 
-    def __init__(self, sources: Sequence[Source], margin: int = 4, real_share: float = 0, spots: float = 0) -> None:
+    def __init__(
+        self, sources: Sequence[LabelledPhoto], margin: int = 4, real_share: float = 0, spots: float = 0
+    ) -> None:
         self.sources = [each for each in sources if len(each.outline)]
         self.margin, self.real_share, self.spots = margin, real_share, spots
         if not self.sources:
@@ -98,7 +100,7 @@ class Composites:
             photo, alpha = blur(photo, sigma * softness[0]), blur(alpha, sigma * softness[1])
         return Scene(_develop(canvas, photo), alpha)
 
-    def _background(self, canvas: Canvas, chosen: Source, zoom: float, front: np.ndarray) -> np.ndarray:
+    def _background(self, canvas: Canvas, chosen: LabelledPhoto, zoom: float, front: np.ndarray) -> np.ndarray:
         is_own = canvas.chance(0.5)
         photo, label = self._crop(canvas, chosen if is_own else self._pick(canvas), zoom, spread=0.6)
         if is_own or canvas.chance(0.6):
@@ -113,10 +115,12 @@ class Composites:
             back += np.float32(np.subtract(cv2.mean(front), cv2.mean(back))[:3] * canvas.uniform(0.4, 1))
         return back.clip(0, 255)
 
-    def _pick(self, canvas: Canvas) -> Source:
+    def _pick(self, canvas: Canvas) -> LabelledPhoto:
         return self.sources[canvas.random.integers(len(self.sources))]
 
-    def _crop(self, canvas: Canvas, chosen: Source, zoom: float, spread: float = 0.3) -> tuple[np.ndarray, np.ndarray]:
+    def _crop(
+        self, canvas: Canvas, chosen: LabelledPhoto, zoom: float, spread: float = 0.3
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The photo and its label around a point of the outline, which lies up to `spread` sides off the centre."""
         point = chosen.outline[canvas.random.integers(len(chosen.outline))]
         turn = cv2.getRotationMatrix2D((0, 0), canvas.uniform(-20, 20) * canvas.chance(0.5), zoom)

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset
 
-from wsod_lightning.data.composites import Composites, Scene, Source, read_source, source, vary
+from wsod_lightning.data.composites import Composites, Scene, LabelledPhoto, read_source, source, vary
 from wsod_lightning.data.drawn_alpha import Canvas
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.refiner import load_refiner
@@ -39,9 +39,9 @@ def train_refiner(
     out: Path,
     *,
     seed: int = 0,
-    steps: Sequence[int] = (4000, 7500),
-    batch_size: int = 12,
-    lr: float = 0.007,
+    steps: Sequence[int],
+    batch_size: int,
+    lr: float,
     accelerator: str = "auto",
     progress_bar: bool = True,
 ) -> Path:
@@ -50,8 +50,6 @@ def train_refiner(
     There is a stage for each of `steps`. The first learns from `labels`, a model's maps of `photos`. Each later one
     learns from those as the stage before refines them.
     """
-    if len(photos) != len(labels) or not steps or min(steps) < 1:
-        raise WsodError("The refiner needs one label for each photo, and at least one step in each stage.")
     given = list(
         in_threads(lambda pair: read_source(*pair), list(zip(photos, labels, strict=True)), "Reading", PHOTO_THREADS)
     )
@@ -162,6 +160,6 @@ def _loss(network: EdgeNetwork, batch: Batch) -> Tensor:
     return F.binary_cross_entropy_with_logits(logits, alpha) + F.l1_loss(logits.sigmoid(), alpha)
 
 
-def _relabelled(sources: Sequence[Source], graph: Path) -> list[Source]:
+def _relabelled(sources: Sequence[LabelledPhoto], graph: Path) -> list[LabelledPhoto]:
     refiner = load_refiner(str(graph))
     return list(in_threads(lambda each: source(each.photo, refiner.refine_map(*each[:2])), sources, "Refining labels"))
