@@ -4,11 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
+from wsod_lightning.data.preprocess import resize
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.sessions import Graph
 
 SHIPPED = Path(__file__).with_name("refiner.onnx")
 _LARGE = 1_000_000  # pixels from which one photo gets all the cores
+_STEEPER = 4
 _LOGITS = np.log((np.arange(256) + 0.5) / (255.5 - np.arange(256))).astype(np.float32)  # of each grey level
 
 
@@ -24,8 +26,13 @@ class LearnedRefiner:
         return self._run(large, photo=photo, logits=np.asarray(logits, np.float32)[None, None])
 
     def refine_map(self, photo: np.ndarray, saliency: np.ndarray) -> np.ndarray:
-        """The same for an 8-bit map, such as a pseudo label."""
+        """The same for an 8-bit map."""
         return self(photo, _LOGITS[saliency])
+
+    def refine_label(self, photo: np.ndarray, label: np.ndarray) -> np.ndarray:
+        """A pseudo label is hazier and further off than a prediction. It is steepened, and gets a pass at half size."""
+        half = resize(photo, (photo.shape[0] // 2, photo.shape[1] // 2))
+        return self.refine_map(photo, self(half, _STEEPER * _LOGITS[label]))
 
 
 def load_refiner(path: str | None = None) -> LearnedRefiner:

@@ -61,7 +61,7 @@ def weak_supervision(
 
     workers = settings.pseudo_labels.workers or max(1, min(32, cores() // trainer.num_devices))
     refiners = [partial(refine_all, build(settings.crf), workers=workers)] if settings.crf else []
-    refiners += [partial(refine_all, refiner.refine_map, workers=workers, holds_gil=False)] if refiner else []
+    refiners += [partial(refine_all, refiner.refine_label, workers=workers, holds_gil=False)] if refiner else []
     initial, discovery = build(settings.initial_labels), build(settings.discovery)
     recipe = LabelRecipe(initial, rule, settings.pseudo_labels.tau, settings.data.batch_size, discovery, refiners)
     history = LabelHistory(images, {name: partial(_mask_reader(settings), path) for name, path in files.audit.items()})
