@@ -165,9 +165,11 @@ class DinoBackbone(Backbone):
             return values.mT.unflatten(2, patches.shape[-2:])
 
         for number in range(start, stop):
+            block = self.blocks[number]
+            assert isinstance(block, Block)
             if number >= len(self.blocks) - 2:
-                outputs.append(as_map(self.blocks[number].class_attention(tokens, leading)))
-            tokens = self.blocks[number](tokens)
+                outputs.append(as_map(block.class_attention(tokens, leading)))
+            tokens = block(tokens)
             if number + 1 in self.layers:
                 outputs.append(as_map(self.norm(tokens[:, leading:])))
         return Features([*outputs, as_map(tokens[:, leading:])], tokens[:, :leading])

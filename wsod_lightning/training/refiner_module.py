@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset
 
-from wsod_lightning.data.composites import Composites, Scene, LabelledPhoto, read_source, source, vary
+from wsod_lightning.data.composites import Composites, LabelledPhoto, Scene, read_source, source, vary
 from wsod_lightning.data.drawn_alpha import Canvas
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.refiner import load_refiner
