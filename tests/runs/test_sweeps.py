@@ -221,4 +221,4 @@ def test_submitit_runs_the_jobs_and_each_may_take_two_processes(command, scenes)
     (results,) = Path("run").glob("*/results.json")
     assert len(json.loads(results.read_text())["pseudo_labels"]) == 3
     assert any("MEMBER: 2/2" in log.read_text() for log in Path("run/.submitit").glob("*/*.err"))
-    assert f"wsod report {results.parent} --out" in done.stdout
+    assert "wsod report run --out" in done.stdout
