@@ -59,11 +59,6 @@ def read_image(source: ImageSource) -> np.ndarray:
     return read_photo(source).as_seen()
 
 
-def read_pixels(source: ImageSource) -> np.ndarray:
-    """Upright values in their own type: [H, W], or [H, W, C] for grey and alpha, RGB or RGBA."""
-    return read_picture(source).pixels
-
-
 def image_size(path: str | Path) -> tuple[int, int]:
     """(height, width) of the upright picture. Only a PNG has to be decoded for it."""
     return read_layout(path).size
