@@ -10,7 +10,7 @@ import wsod_lightning
 
 PACKAGE = Path(wsod_lightning.__file__).parent
 LAYERS = [
-    *("__main__", "cli", "runs", "training", "pseudo_labels", "labelling", "caching"),
+    *("__main__", "cli", "runs", "training", "pseudo_labels", "labelling", "annotation", "caching"),
     *("inference", "evaluation", "networks", "data"),
 ]
 FOREIGN_INSIDES = "hydra._internal", "fit_loop", "_ddp_kwargs", "torch.cpu._", "torch._"
