@@ -58,7 +58,7 @@ def main() -> None:
 
     masks, out = find_masks(args.audit), args.out
     samples = [sample for sample in find_samples(args.train, depth=False) if sample.name in masks]
-    true = read_labels(args.train / "labels.csv", list(masks))
+    true = {name: word for name, (word,) in read_labels(args.train / "labels.csv", list(masks)).items()}
     named = write_pairs({sample.name: sample.image for sample in samples}, masks, true, out, args.pairs)
 
     rows = []

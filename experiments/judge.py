@@ -43,7 +43,7 @@ def main() -> None:
     cfg, masks = configure("+experiment=rgb_fast", "csel.size=224"), find_masks(args.audit)
     samples = [sample for sample in find_samples(args.train, depth=False) if sample.name in masks][:: args.every]
     words = read_labels(args.train / "labels.csv", [sample.name for sample in samples])
-    images = TrainingSet(samples, list(words.values()), cfg.data.size, cache_folder())
+    images = TrainingSet(samples, [word for (word,) in words.values()], cfg.data.size, cache_folder())
     csel = build(cfg.csel, categories=images.category_names, context_tokens=4).eval()
     # Zero-shot, as before the first epoch, and with a real sentence in place of the random context.
     csel.prompts.context.copy_(csel.clip.token_embedding(open_clip.tokenize("a photo of a")[0, 1:5]))

@@ -27,4 +27,4 @@ def scenes(tmp_path_factory):
 def training_set(scenes, tmp_path):
     samples = find_samples(scenes / "train", depth=True)
     categories = read_labels(scenes / "train" / "labels.csv", [sample.name for sample in samples])
-    return TrainingSet(samples, list(categories.values()), 56, tmp_path / "cache")
+    return TrainingSet(samples, [word for (word,) in categories.values()], 56, tmp_path / "cache")

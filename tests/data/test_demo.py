@@ -26,7 +26,7 @@ def contents(folder):
 
 def test_every_category_is_drawn_equally_often(scenes):
     names = [sample.name for sample in find_samples(scenes, depth=True)]
-    assert Counter(read_labels(scenes / "labels.csv", names).values()) == dict.fromkeys(CATEGORIES, 3)
+    assert Counter(read_labels(scenes / "labels.csv", names).values()) == {(word,): 3 for word in CATEGORIES}
     assert list(find_masks(scenes)) == names
 
 

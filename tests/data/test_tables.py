@@ -9,7 +9,7 @@ from wsod_lightning.data.folders import find_table, image_folder
 from wsod_lightning.data.tables import Label, read_labels, write_labels
 from wsod_lightning.errors import WsodError
 
-LABELS = {"a": "cat", "pets/b v1.2": "crème brûlée"}
+LABELS = {"a": ("cat",), "pets/b v1.2": ("crème brûlée",)}
 
 
 @pytest.fixture
@@ -43,16 +43,35 @@ def test_table_forms(table, form):
     assert read_labels(table(FORMS[form]), list(LABELS)) == LABELS
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,category\na.jpg,hot dog\nb,owl\nA,cat\n",
+        "image,category\na,cat;hot dog\nb,owl\n",
+        "image,category\na, ;Hot  Dog ; CAT;;cat;#N/A\nb,owl;\na,cat\n",
+        'image;category\na;"cat;hot dog"\nb;owl\n',
+        "image\tcategory\na\tcat; hot dog\nb\towl\n",
+    ],
+)
+def test_several_words_for_an_image(table, text):
+    assert read_labels(table(text), ["a", "b"]) == {"a": ("cat", "hot dog"), "b": ("owl",)}
+
+
+def test_the_word_of_an_image_that_is_not_here_does_not_pass_to_its_namesake(table):
+    with pytest.raises(WsodError, match="different names: x/1 .x/1.jpg on line 2, 1.jpg on line 3"):
+        read_labels(table("image,category\nx/1.jpg,cat\n1.jpg,dog\n"), ["x/1"])
+
+
 def test_caps_table_is_gbk_and_labels_by_its_semantic_column(table):
     text = "Index,Image,Caption,Semantic,Position,SubCategory,Category,Source\n"
     text += '1,a.jpg,"two cats，猫, asleep",cats,2,cat,animal,NJU2K\n'
-    assert read_labels(table(text, "gbk", "CapS.csv"), ["a"]) == {"a": "cats"}
+    assert read_labels(table(text, "gbk", "CapS.csv"), ["a"]) == {"a": ("cats",)}
 
 
 def test_names_keep_the_spelling_of_the_files(table):
     names = ["A", "a", "e\u0301"]
     labels = read_labels(table("image,category\na.jpg,cat\nA.jpg,dog\n\u00e9.jpg,owl\n"), names)
-    assert list(labels.items()) == list(zip(names, ["dog", "cat", "owl"], strict=True))
+    assert list(labels.items()) == list(zip(names, [("dog",), ("cat",), ("owl",)], strict=True))
 
 
 @pytest.mark.parametrize(
@@ -62,7 +81,8 @@ def test_names_keep_the_spelling_of_the_files(table):
         ("image,category\nx/1,cat\ny/1, \n", "no label for 1 of 2 images: y/1"),
         ("image,category\nx/1,cat\ny/1,#N/A\n", "no label for 1 of 2 images: y/1"),
         ("image,category\nx/1,cat\ny/1\n", "no label for 1 of 2 images: y/1"),
-        ("image,category\nx/1,cat\nx/1.jpg,dog\n", "(?s)x/1 .'cat' on line 2, 'dog' on line 3.*no label.*y/1"),
+        ("image,category\nx/1,cat\ny/1, ; ;\n", "no label for 1 of 2 images: y/1"),
+        ("image;category\nx/1;cat;dog\ny/1;dog\n", "more cells than its header has: line 2. Put quotes"),
         ("image,category\n1.jpg,cat\n", "1.jpg on line 2 .fits x/1, y/1"),
         ("image,category\nx/1,cat, tabby\ny/1,dog\n", "more cells than its header has: line 2"),
         ('image,category\ny/1,dog\nx/1,"cat\nz/1,owl\n', "'cat' runs on.*quotes"),
@@ -105,19 +125,19 @@ def workbook(path, *sheets):
 def test_a_workbook_is_found_and_read(tmp_path):
     pets = [["Pets, March"], [], [None, "Image", "Category"], [None, "a.jpg", "Cat", "a note"], [], [None, 12, "dog"]]
     workbook(tmp_path / "Labels.xlsx", [["About these labels"]], pets, [["class", "file"], [747, 30.0]])
-    assert read_labels(find_table(tmp_path), ["a", "0012", "30"]) == {"a": "cat", "0012": "dog", "30": "747"}
+    assert read_labels(find_table(tmp_path), ["a", "0012", "30"]) == {"a": ("cat",), "0012": ("dog",), "30": ("747",)}
 
 
 def test_a_number_finds_its_name_only_where_that_is_plain(table):
     path = table("image,category\n12,cat\n012,dog\n7.0,owl\n")
-    assert read_labels(path, ["12", "012", "x/007"]) == {"12": "cat", "012": "dog", "x/007": "owl"}
+    assert read_labels(path, ["12", "012", "x/007"]) == {"12": ("cat",), "012": ("dog",), "x/007": ("owl",)}
     with pytest.raises(WsodError, match="12 on line 2 .fits 0012, 012"):
         read_labels(path, ["012", "0012"])
 
 
 def test_problems_of_a_workbook_are_named(tmp_path):
     path = workbook(tmp_path / "labels.xlsx", [["image", "category"], ["a", "cat"], ["a", "dog"], ["b", "=Z9"]])
-    with pytest.raises(WsodError, match="(?s)'cat' on line 2, 'dog' on line 3.*no label.*: b"):
+    with pytest.raises(WsodError, match="no label.*: b"):
         read_labels(path, ["a", "b"])
     with pytest.raises(WsodError, match="labels.xlsx has no header row"):
         read_labels(workbook(path, [["a", "cat"]]), ["a"])
@@ -155,10 +175,12 @@ def test_written_text_is_never_a_formula(tmp_path):
 
 
 AWKWARD = st.text("a猫é'\"=+-@,;. \\", min_size=1, max_size=6).filter(lambda text: text == " ".join(text.split()))
+WORDS = st.sets(AWKWARD.filter(lambda word: ";" not in word), min_size=1, max_size=3).map(sorted).map(tuple)
 
 
 @settings(derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(labels=st.dictionaries(AWKWARD, AWKWARD, max_size=3), extension=st.sampled_from(["", ".jpg"]))
+@given(labels=st.dictionaries(AWKWARD, WORDS, max_size=3), extension=st.sampled_from(["", ".jpg"]))
 def test_written_labels_read_back(tmp_path, labels, extension):
-    write_labels(tmp_path / "labels.csv", [Label(name + extension, word, 1, "model") for name, word in labels.items()])
+    rows = [Label(name + extension, word, 1, "model") for name, words in labels.items() for word in words]
+    write_labels(tmp_path / "labels.csv", rows)
     assert read_labels(tmp_path / "labels.csv", list(labels)) == labels

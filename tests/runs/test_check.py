@@ -54,14 +54,14 @@ def test_every_problem_is_listed_at_once(capsys):
     Path("set/GT/junk.png").write_text("junk")
     Image.new("RGB", (40, 30), "red").save("set/depth/heat.png")
     rows = [f"{name},cat" for name in names[1:]]
-    Path("set/labels.csv").write_text("\n".join(["image,category", *rows, "torn,dog", "heat,cat,tabby"]))
+    Path("set/labels.csv").write_text("\n".join(["image,category", *rows, "torn,dog;Owl", "heat,cat,tabby"]))
 
     assert main(["check", "set", "absent"]) == 1
     problems = lines(capsys, "problem")
     expected = [
         *("twin.jpg and twin.png", "RGB/junk.jpg: it is damaged", "GT/junk.png: it is damaged", "colour-mapped"),
         *("turned.png: it is 30 x 40, and its photo is 40 x 30", "orphan.png has no photo", "the folder absent"),
-        *("torn ('cat' on line 5, 'dog' on line 13)", "no label for 1 of 12 images: twin", "header has: line 14"),
+        *("no label for 1 of 12 images: twin", "header has: line 14"),
         *(f"bare{number}.jpg has no depth map" for number in range(7)),
     ]
     assert [sum(text in problem for problem in problems) for text in expected] == [1] * len(problems)

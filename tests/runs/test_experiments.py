@@ -250,7 +250,7 @@ def test_a_plain_folder_is_model_labelled_and_corrections_are_kept(launch, scene
     assert launch("rgb_fast", "data.train=photos", "crf=off")["model_labelled"] == 4
     assert "model-labelled" in capsys.readouterr().out
     named = read_labels(RUN / "labels.csv", ["n01503061_7", "Red_fox/a"])
-    assert named == {"n01503061_7": "bird", "Red_fox/a": "red fox"}
+    assert named == {"n01503061_7": ("bird",), "Red_fox/a": ("red fox",)}
     assert (RUN / "pseudo_labels" / "Red_fox" / "a.png").exists()
 
     corrected = (RUN / "labels.csv").read_bytes().replace(b"bird", b"heron")

@@ -1,4 +1,4 @@
-"""Label tables: one category for each image."""
+"""Label tables: the words of each image, in several rows or in one cell with `;` between them."""
 
 import csv
 import io
@@ -41,14 +41,14 @@ class Label(NamedTuple):
 class _Row(NamedTuple):
     line: int
     image: str
-    category: str
+    words: set[str]
     overlong: bool = False  # it has more cells than the header
 
 
 class Matched(NamedTuple):
     """What a table says of some images."""
 
-    categories: dict[str, str]  # of the images that have exactly one
+    categories: dict[str, tuple[str, ...]]  # of the images that have any
     faults: list[tuple[str, list[str], str]]  # what is wrong, each case of it, and the remedy
     unused: list[str]  # rows for other images
 
@@ -68,11 +68,11 @@ def choose_table(tables: Sequence[Path]) -> Path:
 
 
 def _contents(table: Path) -> set[tuple[str, str]]:
-    return {(_as_number(row.image), _fold(row.category)) for row in _rows(table) if row.image and row.category}
+    return {(_as_number(row.image), word) for row in _rows(table) if row.image for word in row.words}
 
 
-def read_labels(table: str | Path, names: Sequence[str]) -> dict[str, str]:
-    """The category of each of `names`, in lower case with single spaces. Rows for other images are ignored."""
+def read_labels(table: str | Path, names: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """The words of each of `names`: sorted, in lower case, with single spaces. Rows for other images are ignored."""
     categories, faults, _ = match_labels(Path(table), names)
     if faults:
         raise WsodError("\n".join(f"{table} has {what}: {first_few(cases)}. {fix}." for what, cases, fix in faults))
@@ -82,32 +82,35 @@ def read_labels(table: str | Path, names: Sequence[str]) -> dict[str, str]:
 def match_labels(table: Path, names: Sequence[str]) -> Matched:
     """Raises only if the file is no table at all."""
     images_called = _matcher(names)
-    found: dict[str, dict[str, int]] = {name: {} for name in names}  # name -> category -> line
+    found: dict[str, list[_Row]] = {name: [] for name in names}
     vague, overlong, unused = [], [], []
-    for line, image, category, surplus in _rows(table):
-        matches = images_called(image)
-        if surplus:
-            overlong.append(f"line {line}")
-        if image and not matches:
-            unused.append(image)
+    for row in _rows(table):
+        matches = images_called(row.image)
+        if row.overlong:
+            overlong.append(f"line {row.line}")
+        if row.image and not matches:
+            unused.append(row.image)
         elif len(matches) > 1:
-            vague.append(f"{image} on line {line} (fits {first_few(matches, 2)})")
-        elif matches and category:
-            found[matches[0]].setdefault(_fold(category), line)
-    missing = [name for name, categories in found.items() if not categories]
+            vague.append(f"{row.image} on line {row.line} (fits {first_few(matches, 2)})")
+        elif matches and row.words:
+            found[matches[0]].append(row)
+    missing = [name for name, rows in found.items() if not rows]
+    # 1.jpg may be short for x/1.jpg, or be another photo, whose words must not pass to this one.
     conflicts = [
-        f"{name} ({', '.join(f'{category!r} on line {line}' for category, line in categories.items())})"
-        for name, categories in found.items()
-        if len(categories) > 1
+        f"{name} ({', '.join(f'{row.image} on line {row.line}' for row in rows)})"
+        for name, rows in found.items()
+        if any(row.words != rows[0].words for row in rows) and not _spelled_alike(row.image for row in rows)
     ]
     faults = [
-        ("more cells than its header has", overlong, "Put quotes around a name that holds the separator"),
+        ("more cells than its header has", overlong, "Put quotes around a cell that holds the separator"),
         ("rows that fit several images", vague, "Write each image's exact path below the image folder"),
-        ("different labels for one image", conflicts, "Keep one row for each image"),
+        ("different labels for one image under different names", conflicts, "Write its exact path in each row"),
         (f"no label for {len(missing)} of {len(found)} images", missing, "Add a row with a category for each"),
     ]
-    settled = {name: next(iter(categories)) for name, categories in found.items() if len(categories) == 1}
-    return Matched(settled, [fault for fault in faults if fault[1]], unused)
+    settled = {
+        name: tuple(sorted({word for row in rows for word in row.words})) for name, rows in found.items() if rows
+    }
+    return Matched(settled, [fault for fault in faults if fault[1]], list(dict.fromkeys(unused)))
 
 
 def write_labels(path: str | Path, rows: Iterable[Label]) -> None:
@@ -141,7 +144,7 @@ def _workbook_rows(table: Path) -> Iterator[_Row]:
         lines = enumerate(sheet, 1)
         if columns := _header_columns(table, next((row for _, row in lines if _columns(row)), [])):
             found = True
-            yield from (_Row(line, *_cells(row, columns)) for line, row in lines)
+            yield from (_row(line, row, columns) for line, row in lines)
     if not found:
         raise WsodError(f"{table} has no header row. Put `image` and `category` above the labels.")
 
@@ -169,10 +172,10 @@ def _text_rows(table: Path) -> Iterator[_Row]:
             if not (columns := _header_columns(table, header)):
                 continue
             for row in reader:
-                image, category = _cells(row, columns)
+                category = _cell(row, columns[1])
                 if "\n" in category and delimiter in category:
                     raise csv.Error(f"the category {category.splitlines()[0]!r} runs on into the rows below it")
-                yield _Row(reader.line_num, image, category, any(cell.strip() for cell in row[len(header) :]))
+                yield _row(reader.line_num, row, columns, any(cell.strip() for cell in row[len(header) :]))
             return
         except csv.Error as error:
             raise WsodError(f"{table}, line {reader.line_num}: {error}. Check that cell's quotes.") from error
@@ -208,9 +211,14 @@ def _header_columns(table: Path, header: list[str]) -> tuple[int, int] | None:
     return columns
 
 
-def _cells(row: list[str], columns: tuple[int, int]) -> tuple[str, str]:
-    image, category = (_unescape(row[column].strip()) if column < len(row) else "" for column in columns)
-    return image, "" if _FAILED.fullmatch(category) else category
+def _row(line: int, cells: list[str], columns: tuple[int, int], overlong: bool = False) -> _Row:
+    image, category = (_cell(cells, column) for column in columns)
+    words = {_fold(part) for part in category.split(";") if not _FAILED.fullmatch(part.strip())}
+    return _Row(line, image, words - {""}, overlong)
+
+
+def _cell(cells: list[str], column: int) -> str:
+    return _unescape(cells[column].strip()) if column < len(cells) else ""
 
 
 def _matcher(names: Sequence[str]) -> Callable[[str], list[str]]:
@@ -223,15 +231,24 @@ def _matcher(names: Sequence[str]) -> Callable[[str], list[str]]:
         by_number[_as_number(name.rpartition("/")[2])].append(name)
 
     def images_called(cell: str) -> list[str]:
-        stem, dot, extension = cell.rpartition(".")
-        spellings = [cell, stem] if dot + extension.lower() in _SUFFIXES else [cell]
-        spellings += [spelling.replace("\\", "/").removeprefix("./") for spelling in spellings]
+        spellings = _spellings(cell)
         if strict := [spelling for spelling in spellings if spelling in exact]:
             return strict[:1]
         loose = (index.get(_fold(spelling)) for index in (by_path, by_file_name) for spelling in spellings)
         return next(filter(None, loose), by_number.get(cell.removesuffix(".0"), []) if cell[:1].isdigit() else [])
 
     return images_called
+
+
+def _spellings(cell: str) -> list[str]:
+    """From the cell itself to its plainest form."""
+    stem, dot, extension = cell.rpartition(".")
+    spellings = [cell, stem] if dot + extension.lower() in _SUFFIXES else [cell]
+    return spellings + [spelling.replace("\\", "/").removeprefix("./") for spelling in spellings]
+
+
+def _spelled_alike(cells: Iterable[str]) -> bool:
+    return len({_fold(_spellings(cell)[-1]) for cell in cells}) == 1
 
 
 def _as_number(name: str) -> str:

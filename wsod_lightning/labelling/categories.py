@@ -1,4 +1,4 @@
-"""Each training image's category, from its table or, failing that, from what else names it."""
+"""Each training image's words, from its table or, failing that, from what else names it."""
 
 import logging
 from collections import Counter
@@ -14,8 +14,8 @@ log = logging.getLogger(__name__)
 
 
 def complete_categories(
-    samples: Sequence[Sample], known: Mapping[str, str], labeller: Labeller, table: Path, prefixed: bool
-) -> dict[str, str]:
+    samples: Sequence[Sample], known: Mapping[str, tuple[str, ...]], labeller: Labeller, table: Path, prefixed: bool
+) -> dict[str, tuple[str, ...]]:
     """Those that are not `known` are written to `table`. One that is there may hold corrections, so it is kept.
 
     `prefixed` says that each name begins with its dataset's, which is no category.
@@ -25,9 +25,9 @@ def complete_categories(
         own = [replace(sample, name=sample.name.partition("/")[2]) if prefixed else sample for sample in unlabelled]
         made = zip(unlabelled, name_samples(own, labeller), strict=True)
         labels = [label._replace(image=sample.file_name) for sample, label in made]
-        labels += [Label(each.file_name, known[each.name], None, "table") for each in samples if each.name in known]
+        labels += [Label(each.file_name, word, None, "table") for each in samples for word in known.get(each.name, ())]
         write_labels(table, labels)
-        for source, count in Counter(label.source for label in labels).items():
+        for source, count in Counter({label.image: label.source for label in labels}.values()).items():
             log.info(f"Categories of {count} images: {source}.")
     return {**known, **(read_labels(table, [sample.name for sample in unlabelled]) if unlabelled else {})}
 

@@ -47,8 +47,10 @@ def weak_supervision(
     settings: WeakSupervision, files: Datasets, trainer: Trainer, report: RoundReport, stopwatch: Stopwatch
 ) -> Assembly:
     rule, refiner = build(settings.update), build(settings.refiner)
-    categories = [files.categories[sample.name] for sample in files.training]
-    images = TrainingSet(files.training, categories, settings.data.size, cache_folder(settings.cache_dir))
+    samples, words = zip(
+        *((each, word) for each in files.training for word in files.categories[each.name]), strict=True
+    )
+    images = TrainingSet(samples, words, settings.data.size, cache_folder(settings.cache_dir))
     loading, validation, validation_mask = _loading(settings, files, trainer)
     data = SaliencyData(images, build(settings.augmentation), loading, validation)
 

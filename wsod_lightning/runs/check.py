@@ -151,8 +151,10 @@ def _check_table(findings: Findings, table: Path | None, names: list[str]) -> No
         )
         return
     categories, faults, unused = match_labels(table, names)
-    findings.counts["labels"] = len(categories)
-    findings.categories.update(categories.values())
+    findings.counts["labels"] = sum(map(len, categories.values()))
+    if several := sum(len(words) > 1 for words in categories.values()):
+        findings.counts["photos with several words"] = several
+    findings.categories.update(word for words in categories.values() for word in words)
     findings.problems += [f"{table} has {what}: {case}. {fix}." for what, cases, fix in faults for case in cases]
     findings.note("rows for images that are not here", unused)
 

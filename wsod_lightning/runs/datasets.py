@@ -48,7 +48,7 @@ class Datasets:
     validation: ScoredSet | None
     tests: dict[str, ScoredSet]
     # For weak supervision, by name:
-    categories: dict[str, str] = field(default_factory=dict)
+    categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
     audit: dict[str, Path] = field(default_factory=dict)
     # For cmSalGAN:
     masks: list[Path] = field(default_factory=list)  # in the order of `training`
@@ -90,14 +90,14 @@ def weakly_labelled(settings: WeakSupervision, every_initial: bool = False) -> D
     data, initial = settings.data, every_initial or settings.initial_labels.get("use_provided", False)
     masks = find_masks(*paths(data.audit)) if data.audit else {}
     folders = _training_folders(data, data.depth, masks, initial)
-    categories: dict[str, str] = {}
+    categories: dict[str, tuple[str, ...]] = {}
     audit: dict[str, Path] = {}
     for folder, names in folders.items():
         audit |= {sample.name: masks[name] for name, sample in names.items() if name in masks}
         if data.labels:  # one table for all folders names each image as the run does
             categories |= read_labels(Path(data.labels).expanduser(), [sample.name for sample in names.values()])
         elif table := find_table(folder):
-            categories |= {names[name].name: word for name, word in read_labels(table, list(names)).items()}
+            categories |= {names[name].name: words for name, words in read_labels(table, list(names)).items()}
         elif not settings.labeller:
             raise WsodError(
                 f"{folder} has no labels.csv, and each image needs a category. Write one (image,category), "

@@ -76,7 +76,7 @@ def _find_files(settings: Settings, run_dir: RunDir) -> datasets.Datasets:
     return datasets.weakly_labelled(settings, run_dir.is_version_1)
 
 
-def _categories(settings: WeakSupervision, files: datasets.Datasets, table: Path) -> dict[str, str]:
+def _categories(settings: WeakSupervision, files: datasets.Datasets, table: Path) -> dict[str, tuple[str, ...]]:
     prefixed = len(datasets.paths(settings.data.train)) > 1
     return complete_categories(
         files.training, files.categories, lambda samples: build(settings.labeller)(samples), table, prefixed

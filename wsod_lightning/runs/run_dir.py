@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -111,11 +111,11 @@ class RunDir:
             self.metrics.unlink(missing_ok=True)
             write_record(self.record, {"id": uuid.uuid4().hex[:12], "identity": identity})
 
-    def claim_categories(self, categories: Mapping[str, str]) -> None:
+    def claim_categories(self, categories: Mapping[str, Sequence[str]]) -> None:
         """They may be corrected until the first epoch is saved."""
         if not is_first_process():
             return
-        record, content = read_record(self.record), digest(categories)
+        record, content = read_record(self.record), digest({name: ";".join(categories[name]) for name in categories})
         if not self._trained():
             write_record(self.record, record | {"categories": content})
         elif record["categories"] != content:
