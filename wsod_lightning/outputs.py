@@ -7,11 +7,17 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import platformdirs
 import psutil
 
 from wsod_lightning.errors import WsodError
 
 _WRITER = re.compile(r"\.draft-(\d+)-")  # its process id
+
+
+def cache_folder(chosen: str | None = None) -> Path:
+    chosen = chosen or os.environ.get("WSOD_CACHE_DIR")
+    return Path(str(chosen)).expanduser() if chosen else platformdirs.user_cache_path("wsod_lightning")
 
 
 def refuse_inside(outputs: Iterable[Path], inputs: Iterable[Path], remedy: str) -> None:

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -26,10 +27,31 @@ def fetching(name: str) -> Iterator[None]:
 
 
 def published_file(name: str, file: str) -> Path:
-    """Of a folder, or of a repository on the Hugging Face hub."""
-    from huggingface_hub import hf_hub_download
+    """Of a folder, or of a repository on the Hugging Face hub. Once it is in the hub's cache, no server is asked."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    return Path(name, file) if Path(name).is_dir() else Path(hf_hub_download(name, file))
+    if Path(name).is_dir():
+        return Path(name, file)
+    return Path(
+        cached if isinstance(cached := try_to_load_from_cache(name, file), str) else hf_hub_download(name, file)
+    )
+
+
+def published_clip(name: str, pretrained: str | None) -> dict[str, Any]:
+    """The arguments of `open_clip.create_model`, with a tag's file in its place if that is in the hub's cache.
+
+    Given the tag, open_clip would ask the server every time.
+    """
+    from huggingface_hub import try_to_load_from_cache
+    from open_clip import get_pretrained_cfg
+
+    published = get_pretrained_cfg(name, pretrained or "")
+    if (repository := published.get("hf_hub", "")).endswith("/"):
+        file = try_to_load_from_cache(repository.removesuffix("/"), "open_clip_model.safetensors")
+        if isinstance(file, str):
+            statistics = {key: published[key] for key in ("mean", "std", "interpolation", "resize_mode")}
+            return {"model_name": name, "pretrained": file, "force_preprocess_cfg": statistics}
+    return {"model_name": name, "pretrained": pretrained}
 
 
 def weights_digest(weights: Mapping[str, Tensor]) -> str:
