@@ -45,8 +45,9 @@ class CachedArrays:
         return np.stack([self[index] for index in indices])
 
     def missing(self) -> list[int]:
-        """The entries that are absent or damaged."""
-        return [index for index in range(len(self)) if not self._is_sound(index)]
+        """The entries that are absent or damaged. Of several with one key, the last stands for all."""
+        distinct = sorted({key: index for index, key in enumerate(self.keys)}.values())
+        return [index for index in distinct if not self._is_sound(index)]
 
     def fill(self, compute: Callable[[int], np.ndarray], title: str, most_threads: int = 32) -> None:
         """Compute the missing entries, each from its index."""

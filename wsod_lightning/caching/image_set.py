@@ -30,8 +30,10 @@ class Batch(NamedTuple):
 
     indices: list[int]
     inputs: Inputs
-    target: Tensor | None = None  # [B, 1, size, size]: the pseudo label, or cmSalGAN's mask
+    target: Tensor | None = None  # [B, 1, size, size]: the union of the photo's pseudo labels, or cmSalGAN's mask
     features: Features | None = None
+    word_target: Tensor | None = None  # the pseudo label of the row's own word
+    present: Tensor | None = None  # bool [B, categories]: all the words of the row's photo
 
     def on(self, device: torch.device) -> "Batch":
         def moved(tensor: Tensor) -> Tensor:
@@ -43,18 +45,21 @@ class Batch(NamedTuple):
             inputs = inputs._replace(words=moved(inputs.words))
         if features and features.tokens is not None:
             features = features._replace(tokens=moved(features.tokens).float())
-        return batch._replace(inputs=inputs, features=features)
+        present = None if batch.present is None else moved(batch.present)
+        return batch._replace(inputs=inputs, features=features, present=present)
 
     def with_maps(
         self, pixels: Callable[[Tensor], Tensor], features: Callable[[Tensor], Tensor] | None = None
     ) -> "Batch":
-        """With `pixels` applied to the photo, its depth and its target, and to features unless they get their own."""
+        """With `pixels` applied to the photo, its depth and its targets, and to features unless they get their own."""
         photo, depth, words = self.inputs
-        return Batch(
-            self.indices,
-            Inputs(pixels(photo), None if depth is None else pixels(depth), words),
-            None if self.target is None else pixels(self.target),
-            self.features and self.features._replace(maps=list(map(features or pixels, self.features.maps))),
+        target = None if self.target is None else pixels(self.target)
+        apart = None if self.word_target is self.target else self.word_target
+        return self._replace(
+            inputs=Inputs(pixels(photo), None if depth is None else pixels(depth), words),
+            target=target,
+            word_target=target if apart is None else pixels(apart),
+            features=self.features and self.features._replace(maps=list(map(features or pixels, self.features.maps))),
         )
 
 
@@ -95,7 +100,7 @@ class ImageSet:
 
 
 class TrainingSet(ImageSet):
-    """Images, one category each, and their pseudo labels. There is no place here for a human mask."""
+    """A row for each photo and word, with its pseudo label. A photo with several words is among `samples` as often."""
 
     def __init__(self, samples: Sequence[Sample], categories: Sequence[str], size: int, cache_dir: Path) -> None:
         super().__init__(samples, size, cache_dir)
@@ -103,11 +108,26 @@ class TrainingSet(ImageSet):
         numbers = {name: number for number, name in enumerate(self.category_names)}
         self.categories = [numbers[name] for name in categories]
         self.pseudo_labels = torch.zeros(len(samples), size, size, dtype=torch.uint8)
+        self.rows: dict[str, list[int]] = {}  # of each photo, by its name
+        for index, sample in enumerate(samples):
+            self.rows.setdefault(sample.name, []).append(index)
 
     def batch(self, indices: Sequence[int], features: CachedArrays | None = None) -> Batch:
         batch = super().batch(indices, features)
         inputs = batch.inputs._replace(words=torch.tensor([self.categories[index] for index in indices]))
-        return batch._replace(inputs=inputs, target=self.pseudo_labels[batch.indices, None])
+        present = torch.zeros(len(indices), len(self.category_names), dtype=torch.bool)
+        for words, index in zip(present, indices, strict=True):
+            words[[self.categories[row] for row in self.rows_beside(index)]] = True
+        own = self.pseudo_labels[batch.indices, None]
+        union = own if present.sum() == len(indices) else torch.stack(list(map(self.union, indices)))[:, None]
+        return batch._replace(inputs=inputs, target=union, word_target=own, present=present)
+
+    def rows_beside(self, index: int) -> list[int]:
+        """All those of this row's photo."""
+        return self.rows[self.samples[index].name]
+
+    def union(self, index: int) -> Tensor:
+        return self.pseudo_labels[self.rows_beside(index)].amax(0)
 
     def category_name(self, index: int) -> str:
         return self.category_names[self.categories[index]]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
@@ -72,7 +73,7 @@ class PseudoLabelRefresh(Callback):
         if self.history.rounds:
             return
         with self.stopwatch("initial_labels"):
-            snapshot = self._snapshot(pl_module)
+            snapshot = self.snapshot(pl_module)
             self._write_back(trainer, self._first_labels(snapshot, self._share(trainer)))
             self._record(snapshot, epoch=0, confidence=None)
 
@@ -83,7 +84,7 @@ class PseudoLabelRefresh(Callback):
             return
         pl_module.eval()
         with self.stopwatch("refresh"):
-            snapshot, weights = self._snapshot(pl_module), torch.zeros(2, len(self.data.training))
+            snapshot, weights = self.snapshot(pl_module), torch.zeros(2, len(self.data.training))
             self._write_back(trainer, self._propose(trainer, self.recipe.rule, snapshot, weights))
             judged, confidence = self._joined(trainer, weights)
             self._record(snapshot, epochs, confidence if judged.any() else None)
@@ -96,7 +97,7 @@ class PseudoLabelRefresh(Callback):
         self.history.load_state_dict(state_dict)
         self.found = Found(*state_dict["found"]) if state_dict.get("found") else None
 
-    def _first_labels(self, snapshot: Snapshot, share: range) -> Iterator[np.ndarray]:
+    def _first_labels(self, snapshot: Snapshot, share: Sequence[int]) -> Iterator[np.ndarray]:
         initial, size = self.recipe.initial, (snapshot.images.size,) * 2
         provided = [snapshot.images.samples[index].initial if initial.use_provided else None for index in share]
         wanted = [index for index, path in zip(share, provided, strict=True) if path is None]
@@ -105,10 +106,11 @@ class PseudoLabelRefresh(Callback):
 
     def _propose(self, trainer: Trainer, rule: UpdateRule, snapshot: Snapshot, weights: Tensor) -> Iterator[np.ndarray]:
         """Yield the rule's labels, and note in `weights` whether each was judged, and how."""
-        share, precision = self._share(trainer), trainer.precision_plugin.forward_context
+        photos, precision = self._photos(trainer), trainer.precision_plugin.forward_context
         batch_size = self.recipe.batch_size * (4 if snapshot.device.type == "cuda" else 1)  # no gradients to hold
-        for start in range(0, len(share), batch_size):
-            indices = list(share[start : start + batch_size])
+        for start in range(0, len(photos), batch_size):
+            # A photo's rows stay together, so that each is set against the others' old labels.
+            indices = list(chain(*photos[start : start + batch_size]))
             evidence = Evidence(snapshot, indices)
             with precision():
                 proposal = rule(evidence)
@@ -128,14 +130,14 @@ class PseudoLabelRefresh(Callback):
                 self.data.set_pseudo_labels(index, torch.tensor(label))
         if trainer.world_size > 1:
             own = torch.zeros(len(images), 1, 1, dtype=torch.uint8)
-            own[list(share)] = 1
+            own[share] = 1
             for block in (slice(start, start + _BLOCK) for start in range(0, len(images), _BLOCK)):
                 self.data.set_pseudo_labels(block, self._joined(trainer, images.pseudo_labels[block] * own[block]))
 
     def _record(self, snapshot: Snapshot, epoch: int, confidence: Tensor | None) -> None:
         self.report(self.history.record(snapshot, epoch, confidence), self.history.panel())
 
-    def _snapshot(self, module: Any) -> Snapshot:
+    def snapshot(self, module: Any) -> Snapshot:
         images = self.data.training
 
         def found() -> Found:
@@ -144,8 +146,12 @@ class PseudoLabelRefresh(Callback):
 
         return Snapshot(images, self.data.features.get(images), module.sod, module.csel, found, module.device)
 
-    def _share(self, trainer: Trainer) -> range:
-        return range(trainer.global_rank, len(self.data.training), trainer.world_size)
+    def _photos(self, trainer: Trainer) -> list[list[int]]:
+        """The rows whose labels this process makes, by photo."""
+        return list(self.data.training.rows.values())[trainer.global_rank :: trainer.world_size]
+
+    def _share(self, trainer: Trainer) -> list[int]:
+        return list(chain(*self._photos(trainer)))
 
     @staticmethod
     def _joined(trainer: Trainer, values: Tensor) -> Tensor:

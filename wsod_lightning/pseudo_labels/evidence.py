@@ -43,8 +43,8 @@ class Evidence:
 
     def __init__(self, snapshot: Snapshot, indices: Sequence[int]) -> None:
         self.snapshot, self.batch = snapshot, snapshot.images.batch(indices, snapshot.features).on(snapshot.device)
-        assert self.batch.target is not None and self.batch.inputs.words is not None
-        self.label, self.category = self.batch.target, self.batch.inputs.words  # the label is the paper's pm
+        assert self.batch.word_target is not None and self.batch.inputs.words is not None
+        self.label, self.category = self.batch.word_target, self.batch.inputs.words  # the label is the paper's pm
 
     @property
     def inputs(self) -> Tensor:
@@ -52,8 +52,11 @@ class Evidence:
 
     @cached_property
     def prediction(self) -> Tensor:
-        """The paper's m."""
-        return self._as_map(self.snapshot.sod.logits(self.batch.inputs, self.batch.features))
+        """The paper's m. Of a photo with several words it is this word's alone, or each label would grow to the union."""
+        saliency = self._as_map(self.snapshot.sod.logits(self.batch.inputs, self.batch.features))
+        if self.snapshot.trained_csel is not None and self._shared.any():
+            return torch.where(self._shared, self.category_map, saliency)
+        return self._own_part(saliency)
 
     @property
     def matching_map(self) -> Tensor:
@@ -63,7 +66,7 @@ class Evidence:
     @cached_property
     def category_map(self) -> Tensor:
         """The paper's cm."""
-        return self._as_map(mean([output.category_logits for output in self._csel_outputs]))
+        return self._own_part(self._as_map(mean([output.category_logits for output in self._csel_outputs])))
 
     @cached_property
     def word_map(self) -> Tensor:
@@ -79,6 +82,17 @@ class Evidence:
     @cached_property
     def _csel_outputs(self) -> list[CselOutput]:
         return [self.snapshot.csel(view, self.snapshot.text) for view in self.batch.inputs.directions()]
+
+    @property
+    def _shared(self) -> Tensor:
+        """[B, 1, 1, 1]: whether a row's photo has other words too."""
+        assert self.batch.present is not None
+        return self.batch.present.sum(1).view(-1, 1, 1, 1) > 1
+
+    def _own_part(self, maps: Tensor) -> Tensor:
+        """Of maps that are the same for all of a photo's words: where this word's label leads."""
+        assert self.batch.target is not None
+        return maps * (~self._shared | (self.label >= self.batch.target) & (self.label > 0))
 
     def _as_map(self, logits: Tensor) -> Tensor:
         return resized(logits.float(), self.label.shape[-2:]).sigmoid()

@@ -20,7 +20,7 @@ class LabelHistory:
 
     def __init__(self, images: TrainingSet, audit: Mapping[str, Callable[[], np.ndarray]], shown: int = 4) -> None:
         self.images = images
-        self.audit = {index: audit[sample.name] for index, sample in enumerate(images.samples) if sample.name in audit}
+        self.audit = {rows[0]: audit[name] for name, rows in images.rows.items() if name in audit}
         candidates = list(self.audit) or list(range(len(images)))
         if len(varied := list({images.categories[index]: index for index in candidates}.values())) >= shown:
             candidates = varied
@@ -59,8 +59,8 @@ class LabelHistory:
     def _quality(self) -> dict[str, float]:
         if not self.audit:
             return {}
-        labels = self.images.pseudo_labels.numpy()
-        s_measure, mae = np.mean([s_measure_and_mae(labels[at], read()) for at, read in self.audit.items()], 0)
+        scores = [s_measure_and_mae(self.images.union(at).numpy(), read()) for at, read in self.audit.items()]
+        s_measure, mae = np.mean(scores, 0)
         return {"s_measure": float(s_measure), "mae": float(mae)}
 
     def _tiles(self, evidence: Evidence) -> dict[str, Tensor]:

@@ -40,7 +40,7 @@ class Assembly(NamedTuple):
     module: SaliencyModule
     data: ImageData
     callbacks: Sequence[Callback] = ()
-    history: LabelHistory | None = None
+    refresh: PseudoLabelRefresh | None = None
 
 
 def weak_supervision(
@@ -74,7 +74,7 @@ def weak_supervision(
                 data.cache_trunk(sod.backbone, module.device)
 
     refresh = PseudoLabelRefresh(recipe, data, history, report, stopwatch)
-    return Assembly(module, data, [LambdaCallback(on_fit_start=cache_trunk), refresh], history)
+    return Assembly(module, data, [LambdaCallback(on_fit_start=cache_trunk), refresh], refresh)
 
 
 def build_network(settings: WeakSupervision) -> SodNetwork:

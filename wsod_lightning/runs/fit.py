@@ -8,28 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.callbacks import LambdaCallback, TQDMProgressBar
-from PIL import Image
 
-from wsod_lightning.caching.image_set import TrainingSet
-from wsod_lightning.data.images import image_size
-from wsod_lightning.data.preprocess import resize
 from wsod_lightning.errors import WsodError
 from wsod_lightning.evaluation.scoring import score_pairs
 from wsod_lightning.inference.jobs import Job
 from wsod_lightning.inference.model_file import classes_in
-from wsod_lightning.inference.pictures import encode
 from wsod_lightning.inference.predict_files import run_jobs
 from wsod_lightning.inference.predictor import Predictor
-from wsod_lightning.outputs import replacing
 from wsod_lightning.runs import assembly
 from wsod_lightning.runs.components import build
 from wsod_lightning.runs.datasets import Datasets, ScoredSet
 from wsod_lightning.runs.identity import Config
+from wsod_lightning.runs.label_files import write_pseudo_labels
 from wsod_lightning.runs.run_dir import RunDir
 from wsod_lightning.runs.settings import CmSalGanSettings, Data, Settings, WeakSupervision
 from wsod_lightning.runs.tracking import tracking
 from wsod_lightning.stopwatch import Stopwatch
-from wsod_lightning.threads import in_threads
 from wsod_lightning.training.callbacks import FiniteLoss, ModelKeeper, PromptStop
 from wsod_lightning.training.checkpoint import EpochCheckpoint
 from wsod_lightning.training.hardware import build_trainer
@@ -55,12 +49,12 @@ def fit_and_test(
         ]
         trainer = build_trainer(arguments, tracker, run_dir.path, partial_steps=isinstance(settings, CmSalGanSettings))
         if isinstance(settings, WeakSupervision):
-            module, data, callbacks, history = assembly.weak_supervision(
+            module, data, callbacks, refresh = assembly.weak_supervision(
                 settings, files, trainer, tracker.log_round, stopwatch
             )
         else:
             assert isinstance(settings, CmSalGanSettings)
-            module, data, callbacks, history = assembly.cmsalgan(settings, files, trainer)
+            module, data, callbacks, refresh = assembly.cmsalgan(settings, files, trainer)
         module.sod.either_direction = not run_dir.is_version_1  # whose model keeps its results
         keeper = ModelKeeper(module.sod, run_dir.model)
         trainer.callbacks += [  # type: ignore[attr-defined]
@@ -78,15 +72,16 @@ def fit_and_test(
             return None
 
         with stopwatch("testing"):
-            if history:
-                _write_pseudo_labels(history.images, run_dir.pseudo_labels)
+            if refresh:
+                snapshot = refresh.snapshot(module.to(trainer.strategy.root_device).eval())
+                write_pseudo_labels(snapshot, run_dir, settings.data.batch_size)
             predictor, scores = Predictor.load(run_dir.model, str(trainer.strategy.root_device), classes_in(module)), {}
             for name, test_set in files.tests.items():
                 scores[name] = _score(predictor, test_set, run_dir.predictions / name, settings.data)
                 tracker.log(f"test/{name}", scores[name])
     return {
         "test": scores,
-        "pseudo_labels": history.rounds if history else [],
+        "pseudo_labels": refresh.history.rounds if refresh else [],
         "model_epoch": keeper.epoch,
         "training_images": len(files.training),
         "parameters": sum(parameter.numel() for parameter in module.parameters()),
@@ -101,15 +96,6 @@ def quieten_lightning() -> None:
     logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)
     hints = "many workers|in eval mode|number of training batches|LeafSpec|across ranks is zero|sync_dist=True"
     warnings.filterwarnings("ignore", f".*({hints})")
-
-
-def _write_pseudo_labels(images: TrainingSet, folder: Path) -> None:
-    def write(index: int) -> None:
-        sample, label = images.samples[index], images.pseudo_labels[index].numpy()
-        with replacing(folder / f"{sample.name}.png") as draft:
-            draft.write_bytes(encode(Image.fromarray(resize(label, image_size(sample.image))), draft))
-
-    list(in_threads(write, range(len(images)), "Writing pseudo labels"))
 
 
 def _score(predictor: Predictor, test_set: ScoredSet, folder: Path, data: Data) -> dict[str, float]:

@@ -28,7 +28,13 @@ def run(settings: Settings, choices: Mapping[str, str] | None = None) -> None:
     config = as_config(settings)
     identity = fixed_settings(in_version_1_terms(config) if run_dir.is_version_1 else config)
     settings = replace(settings, data=datasets.with_splits(settings.data))
-    outputs = [run_dir.path, run_dir.pseudo_labels, run_dir.predictions, cache_folder(settings.cache_dir)]
+    outputs = [
+        run_dir.path,
+        run_dir.pseudo_labels,
+        run_dir.word_labels,
+        run_dir.predictions,
+        cache_folder(settings.cache_dir),
+    ]
     refuse_inside(outputs, datasets.input_folders(settings.data), "Set run_dir and cache_dir outside the data.")
     if isinstance(settings.data, WeakData) and not settings.data.train:
         settings = replace(settings, data=_with_drawn_scenes(settings.data, cache_folder(settings.cache_dir)))

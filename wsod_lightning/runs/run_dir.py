@@ -11,6 +11,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from wsod_lightning.annotation.dataset import RECORD, SCORES
+from wsod_lightning.data.words import word_folder
 from wsod_lightning.digests import digest
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.pictures import is_unchanged_output
@@ -32,6 +34,7 @@ class RunDir:
         self.metrics = self.path / "metrics.jsonl"
         self.labels = self.path / "labels.csv"
         self.pseudo_labels = self.path / "pseudo_labels"
+        self.word_labels = self.path / "word_labels"
         self.predictions = self.path / "predictions"
         self.panels = self.path / "panels"
 
@@ -43,6 +46,13 @@ class RunDir:
 
     def panel(self, round_number: int) -> Path:
         return self.panels / f"round_{round_number:02}.png"
+
+    def label_paths(self, name: str, words: Sequence[str]) -> tuple[Path, dict[str, Path]]:
+        """Of a photo's pseudo label, and of each word's. With one word they are the same file."""
+        union = self.pseudo_labels / f"{name}.png"
+        return union, {
+            word: self.word_labels / word_folder(word) / f"{name}.png" if len(words) > 1 else union for word in words
+        }
 
     def run_id(self) -> str:
         return read_record(self.record)["id"] if is_first_process() else "unused"
@@ -72,7 +82,7 @@ class RunDir:
         except OSError as error:
             raise WsodError(f"Cannot write in {self.path}: {error.strerror}. Choose another run_dir.") from error
         with lock:
-            below = self.panels, self.pseudo_labels, self.predictions
+            below = self.panels, self.pseudo_labels, self.word_labels, self.predictions
             remove_drafts([self.path, *(folder for top in below for folder in top.glob("**/"))])
             yield
 
@@ -94,7 +104,11 @@ class RunDir:
         ]
         if not self.is_version_1:  # whose pseudo labels bear no mark
             maps += [self.pseudo_labels / f"{sample.name}.png" for sample in files.training]
-        refuse_foreign(maps, is_unchanged_output, "Move it away, or choose another run_dir.")
+        maps += self.word_labels.rglob("*.png")
+        remedy = "Move it away, or choose another run_dir."
+        refuse_foreign(maps, is_unchanged_output, remedy)
+        listed = self.record.exists() and (self.path / RECORD).exists()
+        refuse_foreign([self.path / RECORD, self.path / SCORES], lambda _: listed, remedy)
 
     def claim(self, identity: Mapping[str, Any]) -> None:
         """Note whose folder this is. Refuse it if it holds another run's training, or labels made for other photos."""

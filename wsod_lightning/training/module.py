@@ -137,7 +137,7 @@ class WeaklySupervised(SaliencyModule):
         self.full_batch_logits = torch.compile(self.sod.logits, dynamic=False) if compiled else self.sod.logits
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        assert batch.target is not None and batch.inputs.words is not None
+        assert batch.target is not None and batch.word_target is not None and batch.inputs.words is not None
         self.set_rate(self.trainer.optimizers[0], self.global_step / self.steps)
         # A batch of another size would be compiled anew, which takes minutes.
         full = len(batch.indices) == self.trainer.train_dataloader.batch_size  # type: ignore[union-attr]
@@ -145,7 +145,7 @@ class WeaklySupervised(SaliencyModule):
         losses = {"saliency": self.loss(logits, batch.target)}  # Eq. 27
         total = losses["saliency"]
         if self.csel is not None:
-            parts = csel_losses(self.csel(batch.inputs), batch.inputs.words, batch.target)
+            parts = csel_losses(self.csel(batch.inputs), batch.inputs.words, batch.word_target)
             total = total + torch.stack(list(parts.values())).mean()  # Eq. 14
             losses |= parts
         self.log_losses(losses, total, batch)
