@@ -1,4 +1,5 @@
 import csv
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -43,3 +44,12 @@ def test_a_table_of_scores_that_is_not_the_runs_own_is_kept(launch):
     (RUN / "scores.csv").write_text("mine")
     with pytest.raises(SystemExit, match="scores.csv would be replaced"):
         launch("rgb_fast")
+
+
+def test_only_a_folder_without_a_table_is_model_labelled(launch, scenes):
+    shutil.copytree(scenes / "train" / "RGB", "plain")  # with the same names as the other folder
+    results = launch("rgb_fast", f"data.train=[{scenes / 'train'},plain]", "trainer.max_epochs=0")
+    assert (results["training_images"], results["model_labelled"]) == (12, 6)
+    with (RUN / "labels.csv").open(encoding="utf-8-sig") as table:
+        sources = {(row["image"].split("/")[0], row["source"].split()[0]) for row in csv.DictReader(table)}
+    assert sources == {("train", "table"), ("plain", "model-labelled")}
