@@ -21,12 +21,12 @@ def cores() -> int:
 
 
 def in_threads(
-    work: Callable[[Item], Result], items: Sequence[Item], title: str, most: int = MAP_THREADS
+    work: Callable[[Item], Result], items: Sequence[Item], title: str | None, most: int = MAP_THREADS
 ) -> Iterator[Result]:
-    """`work` on each of `items`, in order, behind a progress bar."""
+    """`work` on each of `items`, in order. With a `title`, behind a progress bar."""
     with (
         ThreadPoolExecutor(min(cores(), most)) as pool,
-        tqdm(total=len(items), desc=title, unit="image", leave=False, disable=None) as progress,
+        tqdm(total=len(items), desc=title, unit="image", leave=False, disable=None if title else True) as progress,
     ):
         for start in range(0, len(items), _QUEUED):
             for result in pool.map(work, items[start : start + _QUEUED]):

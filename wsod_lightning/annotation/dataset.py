@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -64,7 +65,7 @@ def open_dataset(folder: str | Path) -> Dataset:
         raise WsodError(f"{folder / RECORD} is damaged. {remedy}") from error
 
 
-def save_dataset(dataset: Dataset) -> None:
+def save_dataset(dataset: Dataset, replacing: Callable[[Path], AbstractContextManager[Path]] = replacing) -> None:
     """Write the record that `open_dataset` reads, and scores.csv for people."""
     home = dataset.folder.resolve()
 
@@ -76,15 +77,10 @@ def save_dataset(dataset: Dataset) -> None:
         return str(path.relative_to(home) if path.is_relative_to(home) else path)
 
     entries = sorted(dataset.entries, key=lambda entry: (entry.confidence, entry))
-    write_record(
-        dataset.folder / RECORD,
-        {
-            "model": stored(dataset.model),
-            "formats": list(dataset.formats),
-            "photos": [(name, stored(each.image), stored(each.depth)) for name, each in dataset.samples.items()],
-            "entries": entries,
-        },
-    )
+    photos = [(name, stored(each.image), stored(each.depth)) for name, each in dataset.samples.items()]
+    with replacing(dataset.folder / RECORD) as draft:
+        record = {"model": stored(dataset.model), "formats": list(dataset.formats), "photos": photos}
+        write_record(draft, record | {"entries": entries})
     table = io.StringIO()
     writer = csv.writer(table)
     writer.writerow(["image", "category", "confidence"])
