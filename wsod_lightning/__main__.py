@@ -5,11 +5,10 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
@@ -24,7 +23,7 @@ from wsod_lightning.runs.run_dir import RunDir
 from wsod_lightning.runs.settings import RefinerSettings, Settings, read_settings
 from wsod_lightning.runs.sweep import plan_sweep
 from wsod_lightning.runs.sweep_jobs import answering_to_sweep, run_sweep
-from wsod_lightning.runs.version_1 import earlier_defaults
+from wsod_lightning.runs.version_1 import EARLIER, NOT_OF_THEN, with_earlier_recipe
 
 _WHAT_THERE_IS = (
     "Each method has its own settings, and so has each part: crf.* needs a CRF, such as crf=quick. `--cfg job` lists "
@@ -54,25 +53,21 @@ def _run_one(cfg: DictConfig) -> None:
     os.environ[PARENT] = str(os.getpid())  # for the processes that Lightning starts
     with _user_errors():  # here, before Hydra adds a line of its own
         settings, composed = read_settings(cfg), HydraConfig.get()
-        keys = [override.key_or_group for override in OverridesParser.create().parse_overrides(composed.overrides.task)]
-        if defaults := earlier_defaults(settings, keys):
-            then = hydra.compose(
-                composed.job.config_name, [*composed.overrides.task, *defaults], return_hydra_config=True
-            )
-            if (
-                isinstance(earlier := read_settings(then), Settings)
-                and (run_dir := RunDir(run_folder(earlier))).is_version_1
-            ):
-                print(f"{run_dir.path} keeps the recipe that it began with: {' '.join(defaults)}.", file=sys.stderr)
-                settings, composed = earlier, then.hydra
+        if (overrides := with_earlier_recipe(composed.overrides.task)) != composed.overrides.task:
+            with suppress(*NOT_OF_THEN):
+                then = hydra.compose(composed.job.config_name, overrides, return_hydra_config=True)
+                if isinstance(earlier := read_settings(then), Settings) and RunDir(run_folder(earlier)).is_version_1:
+                    print(f"{run_folder(earlier)} keeps the recipe that it began with.", file=sys.stderr)
+                    settings, composed = earlier, then.hydra
         if isinstance(settings, RefinerSettings):
             run_refiner(settings)
         else:
-            groups = [group for group in composed.runtime.choices if group.isidentifier()]
-            run(
-                settings,
-                {group: composed.runtime.choices[group] for group in groups if group not in ("method", "sweep")},
-            )
+            choices = {
+                group: option and option.removeprefix(EARLIER)
+                for group, option in composed.runtime.choices.items()
+                if group.isidentifier() and group not in ("method", "sweep")
+            }
+            run(settings, choices)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from fnmatch import fnmatchcase
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,8 @@ DATA_PATHS = (
     "data.edges",
 )
 
+# A setting that a record lacks counts as null, or as the value here: the one that does what was done before it existed.
+_AS_BEFORE = {"network.tuned_blocks": 0}
 _MOVED = {  # since version 1
     "wsod_lightning.networks.dino.": "wsod_lightning.networks.backbones.",
     "wsod_lightning.training.augmentation.": "wsod_lightning.data.augmentation.",
@@ -70,9 +73,10 @@ def in_version_1_terms(config: Mapping[str, Any]) -> dict[str, Any]:
     terms = deepcopy(dict(config))
     terms["data"] = dict.fromkeys(["audit", "labels", "scenes", "masks", "edges"]) | terms["data"]
     terms.get("optimizer", {}).setdefault("clip_lr_scale", 1.0)
-    for section, key in (terms["data"], "object_values"), (terms.get("network", {}), "tuned_blocks"):
-        if not section.get(key):
-            section.pop(key, None)
+    for key, value in _AS_BEFORE.items():
+        *sections, name = key.split(".")
+        if (section := reduce(lambda part, inner: part.get(inner, {}), sections, terms)).get(name) == value:
+            section[name] = None
 
     def rename(part: dict[str, Any]) -> None:
         for now, then in _MOVED.items():

@@ -8,7 +8,7 @@ from tests.tiny import arguments
 from wsod_lightning.__main__ import main
 from wsod_lightning.runs.configs import CONFIG_DIR
 
-EXPERIMENTS = sorted(path.stem for path in (CONFIG_DIR / "experiment").iterdir())
+EXPERIMENTS = sorted(path.stem for path in (CONFIG_DIR / "experiment").glob("*.yaml"))
 CMSALGAN = [name for name in EXPERIMENTS if name.startswith("cmsalgan")]
 WEAKLY_SUPERVISED = [name for name in EXPERIMENTS if name not in (*CMSALGAN, "refiner")]
 

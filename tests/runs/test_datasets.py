@@ -50,20 +50,6 @@ def test_the_default_folder_follows_the_settings_but_not_the_device():
     assert folder() == folder("trainer.accelerator=gpu") != folder("seed=1")
 
 
-@pytest.mark.parametrize(
-    ("overrides", "folder"),
-    [
-        ("+experiment=rgb_fast refiner=none crf=quick", "rgb_fast_8b5309b1"),
-        ("+experiment=rgb_small pseudo_labels.temperature=1", "rgb_small_41ed61ec"),
-        ("+experiment=cmsalgan_small cmsalgan.crop=1", "cmsalgan_small_132920fc"),
-    ],
-)
-def test_a_folder_that_version_1_named_is_found(tmp_path, monkeypatch, overrides, folder):
-    monkeypatch.chdir(tmp_path)
-    Path("runs", folder).mkdir(parents=True)
-    assert run_folder(settings_of(*overrides.split())) == Path("runs", folder)
-
-
 def test_cmsalgans_splits_validate_on_two_sets(tmp_path, scenes):
     for name in "NJUD-train", "NLPR-train", "NJUD-val", "NLPR-val", "NJUD", "NLPR", "STEREO":
         (tmp_path / name).symlink_to(scenes / "val")

@@ -83,7 +83,7 @@ def test_a_job_keeps_its_folder_when_its_sweep_changes_around_it():
 
 
 def test_a_sweep_begun_in_version_1_ends_with_the_recipe_of_then():
-    (begun, _) = folders("+sweep=tau pseudo_labels.tau=1,2 crf=quick refiner=none")
+    (begun, _) = folders("+sweep=tau pseudo_labels.tau=1,2 +experiment=version_1/demo")
     begun.mkdir(parents=True)
     (begun / "last.ckpt").touch()
     (begun / "run.json").write_text('{"format_version": 1}')

@@ -13,6 +13,7 @@ from tests.version_1.make import FINISHED, UNFINISHED
 from wsod_lightning import Predictor, cli
 from wsod_lightning.__main__ import main
 from wsod_lightning.inference.model_file import load_model
+from wsod_lightning.runs.version_1 import with_earlier_recipe
 from wsod_lightning.training.module import WeaklySupervised
 
 SCENE = "test/RGB/scene-1-0000.jpg", "test/depth/scene-1-0000.png"
@@ -88,7 +89,7 @@ def test_a_further_test_set_leaves_the_model_as_it_was(launch):
 
 
 def test_a_new_seed_joins_the_stored_one_in_a_report(launch):
-    launch(*FINISHED["fast"], "seed=1", "run_dir=second", "crf=quick", "refiner=none")
+    launch(*with_earlier_recipe(FINISHED["fast"]), "seed=1", "run_dir=second")
     assert cli.main(["report", "fast", "second", "--out", "report"]) == 0
     assert "| rgbd_fast | 2 |" in Path("report/table.md").read_text()
 

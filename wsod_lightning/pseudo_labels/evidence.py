@@ -52,7 +52,7 @@ class Evidence:
 
     @cached_property
     def prediction(self) -> Tensor:
-        """The paper's m. Of a photo with several words it is this word's alone, or each label would grow to the union."""
+        """The paper's m. With several words it is this word's alone, or each label would grow to the union."""
         saliency = self._as_map(self.snapshot.sod.logits(self.batch.inputs, self.batch.features))
         if self.snapshot.trained_csel is not None and self._shared.any():
             return torch.where(self._shared, self.category_map, saliency)

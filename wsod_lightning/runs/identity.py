@@ -14,6 +14,12 @@ Config = Mapping[str, Any]  # settings as plain, nested values
 
 # A run may go on with other values of these. Its data is known by content, wherever it lies.
 _CHANGEABLE = ("trainer.max_epochs", "trainer.precision", *DATA_PATHS)
+# Any other null is left out of a folder's hash, so that a new setting renames no folder. Version 1 hashed these.
+_HASHED_NULLS = re.compile(
+    r"""data\.(train|val|test|audit|labels|masks|edges|limit|root|splits|scenes) | trainer\..* | network\.fusion
+    | .*\.(name|pretrained|vocabulary|edge_epochs)""",
+    re.VERBOSE,
+)
 
 
 def as_config(settings: Settings) -> dict[str, Any]:
@@ -39,7 +45,9 @@ def job_folder(root: Path, settings: Settings, swept: Mapping[str, str]) -> Path
 
     def settings_hash(config: Config) -> str:
         fixed = settings_without(config, MACHINE_SETTINGS) if settings.run_dir is None else fixed_settings(config)
-        return digest(fixed | {key: value for key, value in settings_without(config, ()).items() if key in swept})[:8]
+        fixed |= {key: value for key, value in settings_without(config, ()).items() if key in swept}
+        hashed = {key: value for key, value in fixed.items() if value is not None or _HASHED_NULLS.fullmatch(key)}
+        return digest(hashed)[:8]
 
     # The hash decides, so that a job is found again when its sweep is narrowed or gets more seeds.
     present, earlier = settings_hash(as_config(settings)), settings_hash(in_version_1_terms(as_config(settings)))

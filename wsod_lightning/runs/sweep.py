@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -22,7 +23,7 @@ from wsod_lightning.runs.datasets import input_folders, with_splits
 from wsod_lightning.runs.identity import job_folder
 from wsod_lightning.runs.run_dir import RunDir
 from wsod_lightning.runs.settings import Settings, Wandb, read_settings
-from wsod_lightning.runs.version_1 import earlier_defaults
+from wsod_lightning.runs.version_1 import NOT_OF_THEN, with_earlier_recipe
 
 _Compose = Callable[[Iterable[str]], DictConfig]
 
@@ -80,12 +81,10 @@ def _plan(words: list[str], flags: list[str], compose: _Compose) -> Sweep:
     folder = _root(whole)
     group = whole.wandb.group or f"{name}_{digest([str(folder.resolve()), whole.name, str(whole.data.train)])[:8]}"
 
-    def job(own: Sequence[str], as_in_version_1: bool = False) -> Job:
+    def job(own: Sequence[str]) -> Job:
         cfg, overrides = compose([*own, *whole.hydra.overrides.hydra]), _parsed(own)
         settings = read_settings(cfg)
         assert isinstance(settings, Settings)
-        if as_in_version_1:
-            return job([*own, *earlier_defaults(settings, [each.key_or_group for each in overrides])])
         refuse_inside([_root(cfg)], input_folders(with_splits(settings.data)), "Set run_dir outside the data.")
         swept = {
             each.key_or_group: each.get_value_element_as_str() for each in overrides if each.key_or_group in varied
@@ -96,7 +95,9 @@ def _plan(words: list[str], flags: list[str], compose: _Compose) -> Sweep:
         return Job(title, place, [*flags, *single, f"wandb.group={_quoted(group)}"])
 
     # A sweep that was begun in version 1 ends with the recipe of then, so that its jobs compare.
-    jobs = [job(own, as_in_version_1=True) for own in _combinations(grid)] if folder.exists() else []
+    jobs = []
+    with suppress(*NOT_OF_THEN):
+        jobs = [job(with_earlier_recipe(own)) for own in _combinations(grid)] if folder.exists() else []
     if not any(RunDir(each.folder).is_version_1 for each in jobs):
         jobs = list(map(job, _combinations(grid)))
     multirun = [*flags, "--multirun", *words, f"hydra.sweep.dir={_quoted(folder)}"]

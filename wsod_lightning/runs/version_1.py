@@ -1,13 +1,28 @@
-"""A run whose run.json has format version 1 goes on under the command that began it."""
+"""A run whose run.json has format version 1 goes on under the command that began it, with the recipe of then.
 
-from collections.abc import Collection
+Recipes that have changed are kept in conf/experiment/version_1/. Whatever was added since is off in conf/method/, and
+so is off in them.
+"""
 
-from wsod_lightning.runs.settings import Command, WeakSupervision
+from collections.abc import Sequence
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from omegaconf.errors import OmegaConfBaseException
+
+from wsod_lightning.errors import WsodError
+from wsod_lightning.runs.configs import CONFIG_DIR
+
+EARLIER = "version_1/"
+# What composing raises if the command has a setting that its recipe lacked then. It began no such run.
+NOT_OF_THEN = (HydraException, OmegaConfBaseException, WsodError)
 
 
-def earlier_defaults(settings: Command, keys: Collection[str]) -> list[str]:
-    """Overrides that give a command with these `keys` its old meaning: the fast recipes had a CRF, and no refiner."""
-    groups = {key.partition(".")[0] for key in keys}
-    if not isinstance(settings, WeakSupervision) or not settings.refiner or "refiner" in groups:
-        return []
-    return ["refiner=none"] if "crf" in groups else ["refiner=none", "crf=quick"]
+def with_earlier_recipe(overrides: Sequence[str]) -> list[str]:
+    kept = [path.stem for path in (CONFIG_DIR / "experiment" / EARLIER).glob("*.yaml")]
+    return [
+        f"{each.get_key_element()}={EARLIER}{each.value()}"
+        if each.key_or_group == "experiment" and each.value() in kept
+        else word
+        for word, each in zip(overrides, OverridesParser.create().parse_overrides(list(overrides)), strict=True)
+    ]

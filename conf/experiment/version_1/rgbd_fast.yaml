@@ -1,0 +1,34 @@
+# @package _global_
+# The recipes in this folder are as they were in format version 1, for the runs that were begun then.
+defaults:
+  - override /backbone: dinov2
+  - override /decoder: sharp
+  - override /loss: overlap
+  - override /augmentation: bad_depth
+  - override /initial_labels: self_supervised
+  - override /update: judged
+  - override /judge: word_map
+  - override /crf: quick
+  - override /labeller: zero_shot
+
+name: rgbd_fast
+data:
+  size: 308
+  batch_size: 8
+  min_epoch_images: 400
+network:
+  fusion: null
+  freeze_backbone: true
+csel:
+  size: 160
+  fusion: identity
+pseudo_labels:
+  tau: 2
+  temperature: 0.2
+optimizer:
+  lr: 4e-3
+  backbone_lr_scale: 0.0025
+  clip_lr_scale: 0.001
+  cosine_decay: true
+trainer:
+  max_epochs: 6
