@@ -48,7 +48,7 @@ def digest_of(dataset, depth):
     return files_digest(inputs) + files_digest(find_masks(dataset).values())
 
 
-def write_run(folder, tests=(), seed=0, shift=0, settings=None, choices=None, rounds=(), identity=None):
+def write_run(folder, tests=(), seed=0, shift=0, settings=None, choices=None, rounds=(), identity=None, **more):
     config = copy.deepcopy(CONFIG) | {"seed": seed, "run_dir": str(folder)}
     for key, value in (settings or {}).items():
         group, _, last = key.rpartition(".")
@@ -64,6 +64,7 @@ def write_run(folder, tests=(), seed=0, shift=0, settings=None, choices=None, ro
         "choices": choices or {},
         "test_folders": {test.name: str(test) for test in tests},
         "config": config,
+        **more,
     }
     record = {"identity": {"training files": "abc", "audit masks": "def"} | (identity or {})}
     folder.mkdir(parents=True, exist_ok=True)

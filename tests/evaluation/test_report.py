@@ -97,6 +97,46 @@ def test_markdown_and_latex_bold_the_best_and_escape_names(report):
     assert r"\multicolumn{5}{c}{@\textless{}i\textgreater{}\$\_\$}" in latex
 
 
+def test_every_table_gives_the_costs_the_corrections_and_the_settings_that_differ(tmp_path, data):
+    for seed, minutes in enumerate([2, 3]):
+        seconds = {"setup": 60, "training": 60 * minutes, "testing": 600}
+        write_run(tmp_path / f"runs/a{seed}", [data], seed, parameters=22_340_000, seconds=seconds)
+    mended = {"data.corrected": "=<i>ds", "optimizer.lr": 0.5}
+    corrections = {"drawn": 7, "accepted": 2, "rejected": 1, "reworded": 1}
+    write_run(
+        tmp_path / "runs/b", [data], settings=mended, parameters=900, seconds={"setup": 9}, corrections=corrections
+    )
+    maps, out = write_maps(tmp_path / "maps", data), tmp_path / "out"
+
+    assert (
+        main(
+            [
+                "report",
+                *(f"{name}={tmp_path}/runs/{name}{end}" for name, end in ["a0", "a1", ("b", "")]),
+                str(maps),
+                "--out",
+                str(out),
+            ]
+        )
+        == 0
+    )
+
+    columns = "parameters", "training seconds", "corrections", "setting optimizer.lr", "setting data.corrected"
+    assert [[row[column] for column in columns] for row in read_csv(out / "table.csv")] == [
+        ["22340000.0", "210.0", "0.0", "0.001", "null"],
+        ["900.0", "9.0", "10.0", "0.5", "'=<i>ds"],
+        [""] * 5,
+    ]
+    markdown, latex, page = ((out / name).read_text("utf-8") for name in ("table.md", "table.tex", "report.html"))
+    for cells in ["Parameters", "Training time", "Corrections"], ["22.3 M", "3.5 min", "0"], ["0.9 k", "9 s", "10"]:
+        assert f"| {' | '.join(cells)} |\n" in markdown
+        assert f"& {' & '.join(cells)} \\\\" in latex
+        assert " ".join(cells) in " ".join(re.sub("<.*?>", " ", page).split())
+    assert "| optimizer.lr | 0.001 | 0.5 |" in markdown and "pseudo_labels.tau" not in markdown
+    assert "=&lt;i&gt;ds" in page and "<i>" not in page
+    assert all("7 drawn or mended, 2 accepted as they were, 1 rejected." in text for text in (markdown, latex, page))
+
+
 def test_the_page_holds_everything_and_no_markup_from_names(report):
     page, tags = (report / "out" / "report.html").read_text("utf-8"), []
     parser = HTMLParser()

@@ -11,7 +11,7 @@ from wsod_lightning.data.files import walk
 from wsod_lightning.errors import WsodError
 from wsod_lightning.evaluation.report.datasets import Dataset, NamedFolder, add_masks, add_test_set, give_titles
 from wsod_lightning.evaluation.report.names import distinct, name_recipes, one_line, shortest_tails
-from wsod_lightning.evaluation.report.runs import Run, find_runs, run_folders
+from wsod_lightning.evaluation.report.runs import CORRECTIONS, Run, find_runs, run_folders
 from wsod_lightning.evaluation.report.saved_maps import match_maps, named_as
 
 
@@ -124,6 +124,11 @@ def _caveats(comparison: Comparison) -> Iterator[str]:
     for (method, dataset), count in Counter((trial.method, trial.dataset) for trial in comparison.trials).items():
         if count < (seeds := comparison.seeds[method]):
             yield f"{method} has only {count} of its {seeds} seeds on {dataset.title}."
+    for method, runs in comparison.methods.items():
+        if runs and (
+            counts := [f"{count} {CORRECTIONS[kind]}" for kind, count in runs[0].corrections.items() if count]
+        ):
+            yield f"{method} had corrections besides its words. Masks: {', '.join(counts)}."
     for dataset in comparison.datasets:
         if not dataset.masks:
             yield (

@@ -25,6 +25,22 @@ def name_recipes(runs: Iterable[Run]) -> dict[str, str]:
     return names
 
 
+def differing_settings(runs: Sequence[Run]) -> dict[str, Values]:
+    """All of them: the options of config groups, the data, and each setting."""
+    found = _varying([run.choices for run in runs])
+    paths = _varying([run.data_paths for run in runs])
+    for key, digests in _varying([run.data_digests for run in runs]).items():
+        found[key] = paths.get(key) or [
+            f"{run.data_paths[key] or DATA[key]} ({each!s:.6})" for run, each in zip(runs, digests, strict=True)
+        ]
+    for key, values in sorted(_varying([run.settings for run in runs]).items()):
+        if not key.endswith("._target_"):
+            found.setdefault(key, values)
+        else:  # a class says little more than the option that brought it
+            found.setdefault(key.removesuffix("._target_"), [value and value.rpartition(".")[2] for value in values])
+    return found
+
+
 def shortest_tails(paths: Sequence[Path]) -> list[str]:
     """Each path's last name, with as many of its parents as tell it from the others."""
 

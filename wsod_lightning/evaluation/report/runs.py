@@ -17,6 +17,14 @@ DATA = {
     "data.labels": "categories",
     "data.masks": "training masks",
     "data.edges": "edge files",
+    "data.corrected": "corrections",
+}
+# The kinds of correction that results.json counts, as a report calls them.
+CORRECTIONS = {
+    "drawn": "drawn or mended",
+    "accepted": "accepted as they were",
+    "rejected": "rejected",
+    "inherited": "learned by the model that it started from",
 }
 
 
@@ -47,6 +55,9 @@ class Run:
             raise WsodError(f"{folder / 'results.json'} has no {error}. {remedy}") from error
 
         self.folder, self.label = folder, label
+        self.parameters: int | None = results.get("parameters")
+        self.seconds = sum(spent for stage, spent in results.get("seconds", {}).items() if stage != "testing") or None
+        self.corrections: dict[str, int] = {kind: results.get("corrections", {}).get(kind, 0) for kind in CORRECTIONS}
         self.settings = records.settings_without(config, (*records.MACHINE_SETTINGS, *records.DATA_PATHS, "seed"))
         self.object_values: list[int] = sorted(config["data"].get("object_values") or [])
         self.reads_depth: bool = config["data"]["depth"] and self.settings.get("cmsalgan.streams") != "rgb"

@@ -1,10 +1,13 @@
 """A comparison's figures over its seeds. A frame of cells has one row for each figure that a table shows."""
 
+from statistics import fmean
+
 import pandas as pd
 
 from wsod_lightning.data.tables import escape_formula
 from wsod_lightning.evaluation.metrics import HEADINGS, METRICS
 from wsod_lightning.evaluation.report.comparison import Comparison
+from wsod_lightning.evaluation.report.names import differing_settings, one_line
 
 ROUND_METRICS = ("s_measure", "mae")
 _ERROR = "mae"  # the one metric where lower is better
@@ -41,11 +44,53 @@ def round_cells(comparison: Comparison) -> pd.DataFrame:
     return _over_seeds(pd.DataFrame(rows, columns=["method", "round", "metric", "seed", "value"]))
 
 
+def costs(comparison: Comparison) -> pd.DataFrame:
+    """By method, the mean over its seeds. Saved maps have none, and a column that no method needs is left out."""
+    rows = {}
+    for method, runs in comparison.methods.items():
+        seeds = {run.seed: run for run in reversed(runs)}.values()  # of two with one seed, the first
+        columns = {
+            "parameters": [run.parameters for run in seeds],
+            "training seconds": [run.seconds for run in seeds],
+            "corrections": [sum(run.corrections.values()) for run in seeds],
+        }
+        rows[method] = {
+            key: fmean(known)
+            for key, values in columns.items()
+            if (known := [each for each in values if each is not None])
+        }
+    frame = pd.DataFrame(list(rows.values()), list(rows))
+    return frame.loc[:, frame.any()]
+
+
+def cost_texts(comparison: Comparison) -> dict[str, dict[str, str]]:
+    """By heading and method."""
+    forms = {
+        "parameters": ("Parameters", lambda count: f"{count / 1e6:.1f} M" if count >= 1e6 else f"{count / 1e3:.1f} k"),
+        "training seconds": ("Training time", lambda time: f"{time / 60:.1f} min" if time >= 60 else f"{time:.0f} s"),
+        "corrections": ("Corrections", lambda count: f"{count:.0f}"),
+    }
+    return {forms[key][0]: column.dropna().map(forms[key][1]).to_dict() for key, column in costs(comparison).items()}
+
+
+def settings(comparison: Comparison) -> dict[str, dict[str, str]]:
+    """Those that differ, by key and method. A method that lacks one has no entry."""
+    runs = {method: runs[0] for method, runs in comparison.methods.items() if runs}
+    return {
+        one_line(key): {
+            method: one_line(value) for method, value in zip(runs, values, strict=True) if value is not None
+        }
+        for key, values in differing_settings(list(runs.values())).items()
+    }
+
+
 def scores_csv(comparison: Comparison, cells: pd.DataFrame) -> str:
-    """Every metric, unrounded."""
+    """Every metric, unrounded; then the costs, and the settings that differ."""
     columns = pd.MultiIndex.from_product([[dataset.title for dataset in comparison.datasets], METRICS])
     seeds = pd.Series({method: comparison.seeds[method] for method in comparison.methods}, name="seeds")
-    return _csv(seeds.rename_axis("method").to_frame().join(_wide(cells, columns)))
+    frame = seeds.rename_axis("method").to_frame().join(_wide(cells, columns)).join(costs(comparison))
+    differing = pd.DataFrame(settings(comparison), dtype=object).map(escape_formula, na_action="ignore")
+    return _csv(frame.join(differing.add_prefix("setting ")))
 
 
 def rounds_csv(cells: pd.DataFrame) -> str:

@@ -52,6 +52,7 @@ def write_report(
     notes = [one_line(note) for note in dict.fromkeys(comparison.notes + tiles.notes)]
     files, font_notes = figures.draw(comparison, rounds, examples, tiles)
     table = {"comparison": comparison, "cells": cells.to_dict("index"), "metrics": metrics, "notes": notes}
+    table |= {"costs": tables.cost_texts(comparison), "settings": tables.settings(comparison)}
     texts = {}
     if comparison.datasets:
         texts = {name: render(name, **table) for name in ("table.md", "table.tex")}
