@@ -23,6 +23,7 @@ class Entry(NamedTuple):
     word: str
     confidence: float
     mask: str  # the model's 8-bit mask, below the dataset's folder
+    found: bool = True  # False if that mask is empty
 
 
 @dataclass(frozen=True)
