@@ -12,6 +12,7 @@ defaults:
   - /crf: "on"
   - /refiner: none
   - /labeller: none
+  - /words: none
   - /backbone/dinov2@discovery.backbone  # the same as backbone=dinov2, so that the two share one cache
   - _self_
 

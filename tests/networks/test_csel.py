@@ -6,10 +6,11 @@ import torch.nn.functional as F
 from tests.tiny import settings_of
 from wsod_lightning.errors import WsodError
 from wsod_lightning.networks.clip import load_clip, text_features
+from wsod_lightning.networks.context import ContextDecoder
 from wsod_lightning.networks.csel import Csel, attention_pool
 from wsod_lightning.networks.layers import input_fusion
 from wsod_lightning.networks.losses import csel_losses
-from wsod_lightning.networks.prompts import ContextDecoder, LearnedPrompts
+from wsod_lightning.networks.prompts import LearnedPrompts
 from wsod_lightning.networks.stages import Inputs
 from wsod_lightning.runs.assembly import build_csel, build_network
 

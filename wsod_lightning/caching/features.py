@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from open_clip import CLIP, get_model_preprocess_cfg
 from torch import Tensor, nn
 
 from wsod_lightning.caching.arrays import CachedArrays
@@ -11,6 +12,7 @@ from wsod_lightning.caching.image_set import ImageSet, unit_range
 from wsod_lightning.caching.packing import pack
 from wsod_lightning.digests import code_digest
 from wsod_lightning.networks.backbones import Backbone
+from wsod_lightning.networks.clip import patch_features
 from wsod_lightning.networks.devices import autocast, cast_once
 from wsod_lightning.networks.layers import Normalise
 from wsod_lightning.networks.stages import Features
@@ -22,6 +24,13 @@ def trunk_features(backbone: Backbone, images: ImageSet, device: torch.device) -
     settings = [backbone.spec(), backbone.mean, backbone.std, code_digest(type(backbone).__module__)]
     return cached_features(
         "features", backbone, settings, lambda photo: backbone.trunk(normalise(photo)), images, device
+    )
+
+
+def clip_patches(clip: CLIP, size: int, images: ImageSet, device: torch.device) -> CachedArrays:
+    settings = [size, get_model_preprocess_cfg(clip), code_digest(patch_features.__module__)]
+    return cached_features(
+        "patches", clip, settings, lambda photo: Features([patch_features(clip, photo, size)]), images, device
     )
 
 

@@ -34,6 +34,7 @@ class Batch(NamedTuple):
     features: Features | None = None
     word_target: Tensor | None = None  # the pseudo label of the row's own word
     present: Tensor | None = None  # bool [B, categories]: all the words of the row's photo
+    patches: Tensor | None = None  # CLIP's, [B, D, g, g], where CSEL learns from them
 
     def on(self, device: torch.device) -> "Batch":
         def moved(tensor: Tensor) -> Tensor:
@@ -60,6 +61,7 @@ class Batch(NamedTuple):
             target=target,
             word_target=target if apart is None else pixels(apart),
             features=self.features and self.features._replace(maps=list(map(features or pixels, self.features.maps))),
+            patches=None if self.patches is None else (features or pixels)(self.patches),
         )
 
 
@@ -108,6 +110,7 @@ class TrainingSet(ImageSet):
         numbers = {name: number for number, name in enumerate(self.category_names)}
         self.categories = [numbers[name] for name in categories]
         self.pseudo_labels = torch.zeros(len(samples), size, size, dtype=torch.uint8)
+        self.patches: CachedArrays | None = None
         self.rows: dict[str, list[int]] = {}  # of each photo, by its name
         for index, sample in enumerate(samples):
             self.rows.setdefault(sample.name, []).append(index)
@@ -120,7 +123,8 @@ class TrainingSet(ImageSet):
             words[[self.categories[row] for row in self.rows_beside(index)]] = True
         own = self.pseudo_labels[batch.indices, None]
         union = own if present.sum() == len(indices) else torch.stack(list(map(self.union, indices)))[:, None]
-        return batch._replace(inputs=inputs, target=union, word_target=own, present=present)
+        patches = unpack(self.patches.stack(indices)).maps[0] if self.patches else None
+        return batch._replace(inputs=inputs, target=union, word_target=own, present=present, patches=patches)
 
     def rows_beside(self, index: int) -> list[int]:
         """All those of this row's photo."""

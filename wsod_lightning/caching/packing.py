@@ -1,4 +1,4 @@
-"""Features as one half-precision record for each image, which can be memory-mapped."""
+"""Features as a record for each image, fit to be memory-mapped: a byte for each value, a step for each channel."""
 
 import numpy as np
 import torch
@@ -7,15 +7,19 @@ from wsod_lightning.networks.stages import Features
 
 
 def pack(features: Features) -> np.ndarray:
-    # Channels last, as decoders like them.
-    tensors = {f"map{level}": maps.permute(0, 2, 3, 1) for level, maps in enumerate(features.maps)}
+    arrays = {}
+    for level, maps in enumerate(features.maps):
+        maps = maps.float().permute(0, 2, 3, 1)  # channels last, as decoders like them
+        step = maps.abs().amax((1, 2), keepdim=True).clamp_min(1e-12) / 127
+        arrays[f"map{level}"], arrays[f"step{level}"] = (maps / step).round().char().cpu().numpy(), step.cpu().numpy()
     if features.tokens is not None:
-        tensors["tokens"] = features.tokens
-    arrays = {name: tensor.half().cpu().numpy() for name, tensor in tensors.items()}
-    return np.rec.fromarrays(list(arrays.values()), [(name, np.float16, arrays[name].shape[1:]) for name in arrays])
+        arrays["tokens"] = features.tokens.float().cpu().numpy()
+    fields = [(name, array.dtype, array.shape[1:]) for name, array in arrays.items()]
+    return np.rec.fromarrays(list(arrays.values()), fields)
 
 
 def unpack(records: np.ndarray) -> Features:
-    tensors = {name: torch.from_numpy(records[name]) for name in records.dtype.names or ()}
+    tensors = {name: torch.from_numpy(records[name].copy()) for name in records.dtype.names or ()}
     tokens = tensors.pop("tokens", None)
-    return Features([maps.permute(0, 3, 1, 2) for maps in tensors.values()], tokens)
+    maps = (tensors[f"map{level}"].float().mul_(tensors[f"step{level}"]) for level in range(len(tensors) // 2))
+    return Features([each.permute(0, 3, 1, 2) for each in maps], tokens)

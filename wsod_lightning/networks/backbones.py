@@ -23,6 +23,7 @@ class Backbone(nn.Module):
     strides: list[int]
     mean: Sequence[float] = (0.485, 0.456, 0.406)
     std: Sequence[float] = (0.229, 0.224, 0.225)
+    deepest = -1  # the place of the map that says best what each place shows
     frozen = False
 
     def freeze(self, tuned_blocks: int = 0) -> Self:

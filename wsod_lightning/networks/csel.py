@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple, Self
+from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -11,16 +11,11 @@ from open_clip.modified_resnet import AttentionPool2d
 from torch import Tensor, nn
 
 from wsod_lightning.networks.clip import clip_normalise, positions_for
+from wsod_lightning.networks.context import ContextDecoder
 from wsod_lightning.networks.devices import autocast
 from wsod_lightning.networks.layers import FusionStart, conv_block, input_fusion, resized
-from wsod_lightning.networks.prompts import ContextDecoder, LearnedPrompts
-from wsod_lightning.networks.stages import Inputs
-
-
-class CselOutput(NamedTuple):
-    class_similarity: Tensor  # csv, Eq. 7: cosines [B, K]
-    matching_logits: Tensor  # sm, Eq. 9, before the sigmoid
-    category_logits: Tensor  # cm, Eq. 10, before the sigmoid
+from wsod_lightning.networks.prompts import LearnedPrompts
+from wsod_lightning.networks.stages import CselOutput, Inputs
 
 
 def attention_pool(pool: AttentionPool2d, last_stage: Tensor) -> Tensor:

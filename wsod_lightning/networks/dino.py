@@ -90,6 +90,8 @@ class DinoBackbone(Backbone):
     `name` is a hub name or a folder. With None, the weights are random and of the given `architecture`.
     """
 
+    deepest = -2
+
     def __init__(self, name: str | None, layers: Sequence[int], architecture: Mapping[str, Any] | None = None) -> None:
         super().__init__()
         if name is not None:

@@ -4,6 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from wsod_lightning.networks.layers import resized
+from wsod_lightning.networks.stages import CselOutput
 
 
 def pixel_position_aware_loss(logits: Tensor, label: Tensor) -> Tensor:
@@ -33,14 +34,39 @@ def csel_losses(
     }
 
 
+def word_losses(output: CselOutput, targets: Tensor, known: Tensor) -> dict[str, Tensor]:
+    """Eq. 11-13 for scenes with any number of words: `targets` [B, K, h, w] count where `known` [B, K].
+
+    Each word is a question of its own, so the classes do not share a softmax.
+    """
+    present = targets.mean((2, 3)) > 0.005
+    absent = targets.amax((2, 3)) < 0.5
+    patch_targets = resized(targets, output.matching_logits.shape[-2:], antialias=True)
+
+    def mean_of(losses: Tensor, counts: Tensor) -> Tensor:
+        return (losses * (counts & known)).sum() / (counts & known).sum().clamp(min=1)
+
+    classification = F.binary_cross_entropy_with_logits(output.class_similarity, present.float(), reduction="none")
+    matching = F.binary_cross_entropy_with_logits(output.matching_logits, patch_targets, reduction="none")
+    return {
+        "classification": mean_of(classification, present | absent),
+        "matching_map": mean_of(matching.mean((2, 3)), known),
+        "category_map": mean_of(_overlap_errors(resized(output.category_logits, targets.shape[-2:]), targets), present),
+    }
+
+
 def overlap_loss(logits: Tensor, label: Tensor) -> Tensor:
     """The square root of one minus the soft IoU, for each image.
 
     Unlike cross-entropy, the IoU weighs all object sizes alike. The root lets a label pull less the more the network
     disagrees with it, and such labels are mostly wrong.
     """
+    return _overlap_errors(logits, label).mean()
+
+
+def _overlap_errors(logits: Tensor, label: Tensor) -> Tensor:
     saliency = logits.float().sigmoid()
     label = resized(label, saliency.shape[-2:])
     overlap = (saliency * label).sum((2, 3))
     error = 1 - (overlap + 1) / ((saliency + label).sum((2, 3)) - overlap + 1)
-    return (error + 1e-4).sqrt().mean()  # the root's slope is infinite at zero
+    return (error + 1e-4).sqrt()  # the root's slope is infinite at zero

@@ -9,14 +9,15 @@ from wsod_lightning.networks.backbones import Backbone
 from wsod_lightning.networks.devices import laid_out
 from wsod_lightning.networks.fusion import DepthFusion
 from wsod_lightning.networks.layers import FusionStart, Normalise, describe, input_fusion
-from wsod_lightning.networks.stages import Decoder, Features, Inputs, SaliencyNetwork, Spec, mean
+from wsod_lightning.networks.stages import Decoder, Encoding, Features, Inputs, SaliencyNetwork, Spec, mean
+from wsod_lightning.networks.word_csel import WordCsel
 
 
 class SodNetwork(SaliencyNetwork):
     """`fusion` says where depth enters, besides a decoder that reads it.
 
     "random" and "identity" are two starts of the paper's Eq. 1, which comes before the backbone and so leaves no trunk
-    to cache. "after_trunk" adds depth to the backbone's maps.
+    to cache. "after_trunk" adds depth to the backbone's maps. With `csel`, the model hears words.
     """
 
     def __init__(
@@ -27,6 +28,7 @@ class SodNetwork(SaliencyNetwork):
         uses_depth: bool,
         fusion: FusionStart | Literal["after_trunk"] | None = None,
         either_direction: bool = True,
+        csel: WordCsel | None = None,
     ) -> None:
         super().__init__(size, uses_depth, either_direction)
         self.fusion_kind = fusion = fusion if uses_depth else None
@@ -34,7 +36,7 @@ class SodNetwork(SaliencyNetwork):
         self.input_fusion = input_fusion(fusion) if fusion and fusion != "after_trunk" else None
         self.backbone = backbone
         self.fusion = DepthFusion(backbone.channels) if fusion == "after_trunk" else None
-        self.decoder = decoder
+        self.decoder, self.csel = decoder, csel
 
     @property
     def has_trunk(self) -> bool:
@@ -42,11 +44,16 @@ class SodNetwork(SaliencyNetwork):
         return self.backbone.frozen and self.input_fusion is None
 
     def logits(self, inputs: Inputs, features: Features | None = None) -> Tensor:
+        return self.encode(inputs, features).logits
+
+    def encode(self, inputs: Inputs, features: Features | None = None) -> Encoding:
         views = [self.normalise.inputs(view) for view in self.views(inputs)]
         if self.input_fusion is not None:
-            return mean([self._decode(self.backbone(self.input_fusion(view.channels())), view) for view in views])
+            seen = [self.backbone(self.input_fusion(view.channels())) for view in views]
+            tokens = mean([maps[self.backbone.deepest] for maps in seen])
+            return Encoding(mean(list(map(self._decode, seen, views))), tokens)
         maps = self.backbone.tail(features or self.backbone.trunk(views[0].photo))  # Eq. 22
-        return mean([self._decode(maps, view) for view in views])
+        return Encoding(mean([self._decode(maps, view) for view in views]), maps[self.backbone.deepest])
 
     def spec(self) -> Spec:
         return describe(
@@ -57,6 +64,7 @@ class SodNetwork(SaliencyNetwork):
             uses_depth=self.uses_depth,
             fusion=self.fusion_kind,
             either_direction=self.either_direction,
+            **{"csel": self.csel.spec()} if self.csel else {},
         )
 
     def _decode(self, maps: Sequence[Tensor], inputs: Inputs) -> Tensor:

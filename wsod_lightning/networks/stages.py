@@ -41,6 +41,19 @@ class Features(NamedTuple):
     tokens: Tensor | None = None  # [B, N, C]: those of a transformer that have no place in the image
 
 
+class Encoding(NamedTuple):
+    """What a network makes of a photo, once, for any number of words."""
+
+    logits: Tensor  # [B, 1, h, w]: of the unprompted map
+    tokens: Tensor  # [B, C, h', w']: the backbone's deepest features
+
+
+class CselOutput(NamedTuple):
+    class_similarity: Tensor  # csv, Eq. 7: [B, K]
+    matching_logits: Tensor  # sm, Eq. 9, before the sigmoid
+    category_logits: Tensor  # cm, Eq. 10, before the sigmoid
+
+
 class Decoder(nn.Module):
     """It is built with the `channels` of the backbone's maps."""
 

@@ -53,7 +53,7 @@ class LabelRecipe:
 class PseudoLabelRefresh(Callback):
     """Makes round 0 before the first epoch, and another round every `tau` epochs.
 
-    The LightningModule has the networks as `sod` and `csel`. Each process of a run makes its share of the labels.
+    The LightningModule has the networks as `sod`, `csel` and `listener`. Each process makes its share of the labels.
     """
 
     def __init__(
@@ -144,7 +144,8 @@ class PseudoLabelRefresh(Callback):
             self.found = self.found or self.recipe.discover(images, module.device)
             return self.found
 
-        return Snapshot(images, self.data.features.get(images), module.sod, module.csel, found, module.device)
+        features = self.data.features.get(images)
+        return Snapshot(images, features, module.sod, module.csel, found, module.device, module.listener)
 
     def _photos(self, trainer: Trainer) -> list[list[int]]:
         """The rows whose labels this process makes, by photo."""

@@ -9,10 +9,11 @@ from torch import Tensor
 
 from wsod_lightning.caching.arrays import CachedArrays
 from wsod_lightning.caching.image_set import TrainingSet
-from wsod_lightning.networks.csel import Csel, CselOutput
+from wsod_lightning.networks.csel import Csel
 from wsod_lightning.networks.layers import resized
+from wsod_lightning.networks.listener import Listener
 from wsod_lightning.networks.sod import SodNetwork
-from wsod_lightning.networks.stages import mean
+from wsod_lightning.networks.stages import CselOutput, Encoding, mean
 from wsod_lightning.pseudo_labels.discovery import Found
 
 
@@ -26,6 +27,7 @@ class Snapshot:
     trained_csel: Csel | None
     found: Callable[[], Found]  # runs the discovery, the first time that it is called
     device: torch.device
+    listener: Listener | None = None  # of the SOD network's own CSEL, which then stands for the paper's
 
     @property
     def csel(self) -> Csel:
@@ -35,6 +37,8 @@ class Snapshot:
 
     @cached_property
     def text(self) -> Tensor:
+        if self.listener is not None:
+            return self.listener.encode(torch.arange(len(self.images.category_names), device=self.device))
         return self.csel.text_features()
 
 
@@ -52,9 +56,9 @@ class Evidence:
 
     @cached_property
     def prediction(self) -> Tensor:
-        """The paper's m. With several words it is this word's alone, or each label would grow to the union."""
-        saliency = self._as_map(self.snapshot.sod.logits(self.batch.inputs, self.batch.features))
-        if self.snapshot.trained_csel is not None and self._shared.any():
+        """The paper's m. Of a photo with several words, this word's alone, or each label would grow to the union."""
+        saliency = self._as_map(self._encoding.logits)
+        if (self.snapshot.trained_csel or self.snapshot.listener) and self._shared.any():
             return torch.where(self._shared, self.category_map, saliency)
         return self._own_part(saliency)
 
@@ -75,12 +79,25 @@ class Evidence:
 
     def similarity(self, mask: Tensor) -> Tensor:
         """Eq. 16-19: [B], how like its category CSEL finds each image when only the mask is visible."""
+        if listener := self.snapshot.listener:
+            return listener.classify_masked(self._patches, mask, self.snapshot.text[self.category])
         csel, text = self.snapshot.csel, self.snapshot.text
         cosines = mean([csel.classify_masked(view, mask, text) for view in self.batch.inputs.directions()])
         return cosines.gather(1, self.category[:, None])[:, 0]
 
     @cached_property
+    def _encoding(self) -> Encoding:
+        return self.snapshot.sod.encode(self.batch.inputs, self.batch.features)
+
+    @property
+    def _patches(self) -> Tensor:
+        assert self.batch.patches is not None
+        return self.batch.patches
+
+    @cached_property
     def _csel_outputs(self) -> list[CselOutput]:
+        if listener := self.snapshot.listener:
+            return [listener(self._patches, self._encoding, self.snapshot.text[self.category])]
         return [self.snapshot.csel(view, self.snapshot.text) for view in self.batch.inputs.directions()]
 
     @property

@@ -5,16 +5,14 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from open_clip import CLIP, get_model_preprocess_cfg
+from open_clip import CLIP
 from torch import Tensor
 
-from wsod_lightning.caching.features import cached_features
+from wsod_lightning.caching.features import clip_patches
 from wsod_lightning.caching.image_set import TrainingSet
 from wsod_lightning.caching.packing import unpack
-from wsod_lightning.digests import code_digest
 from wsod_lightning.labelling.vocabulary import PROMPT, read_vocabulary
-from wsod_lightning.networks.clip import patch_features, text_features
-from wsod_lightning.networks.stages import Features
+from wsod_lightning.networks.clip import text_features
 from wsod_lightning.pseudo_labels.patches import PatchGraph
 
 SCENERY: Sequence[str] = (
@@ -22,6 +20,10 @@ SCENERY: Sequence[str] = (
     *("building", "sand", "snow", "cloth", "mountain", "rock", "background", "room", "field", "wood"),
 )
 PEOPLE: Sequence[str] = ("person", "man", "woman", "child", "baby")
+
+
+def rival_words() -> list[str]:
+    return list(dict.fromkeys([*SCENERY, *PEOPLE, *read_vocabulary(None)]))
 
 
 class Reading(NamedTuple):
@@ -37,15 +39,8 @@ class WordReader:
     """Sets a word against a fixed vocabulary, so that its reading does not depend on the other images' categories."""
 
     def __init__(self, clip: CLIP, size: int, images: TrainingSet, device: torch.device) -> None:
-        settings = [size, get_model_preprocess_cfg(clip), code_digest(patch_features.__module__)]
-        self.patches = cached_features(
-            "patches", clip, settings, lambda photo: Features([patch_features(clip, photo, size)]), images, device
-        )
-        self.images, others = images, list(dict.fromkeys([*SCENERY, *PEOPLE, *read_vocabulary(None)]))
-        self.identity = [
-            self.patches.folder.name,
-            others,
-        ]  # all that a reading depends on, besides the image and its word
+        self.images, self.patches, others = images, clip_patches(clip, size, images, device), rival_words()
+        self.identity = [self.patches.folder.name, others]  # all that a reading depends on, but the image and its word
         self.words, self.others = (
             text_features(clip, [PROMPT.format(name) for name in names]).cpu()
             for names in (images.category_names, others)

@@ -12,18 +12,22 @@ from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import LambdaCallback
 
 from wsod_lightning.caching import cache_folder
+from wsod_lightning.caching.features import clip_patches
 from wsod_lightning.caching.image_set import ImageSet, MaskedSet, TrainingSet
 from wsod_lightning.data.masks import read_map, read_mask
 from wsod_lightning.data.preprocess import resize
 from wsod_lightning.errors import WsodError
+from wsod_lightning.networks.clip import load_clip
 from wsod_lightning.networks.cmsalgan.discriminator import Discriminator
 from wsod_lightning.networks.cmsalgan.generator import Generator
 from wsod_lightning.networks.cmsalgan.stream import DilatedEncoder
 from wsod_lightning.networks.csel import Csel
+from wsod_lightning.networks.listener import Listener
 from wsod_lightning.networks.sod import SodNetwork
 from wsod_lightning.pseudo_labels.callback import LabelRecipe, PseudoLabelRefresh, RoundReport
 from wsod_lightning.pseudo_labels.history import LabelHistory
 from wsod_lightning.pseudo_labels.refiner_pool import refine_all
+from wsod_lightning.pseudo_labels.words import rival_words
 from wsod_lightning.runs.components import build
 from wsod_lightning.runs.datasets import Datasets
 from wsod_lightning.runs.settings import CmSalGanSettings, Settings, WeakSupervision
@@ -56,9 +60,10 @@ def weak_supervision(
 
     sod = build_network(settings)
     sod.refiner = refiner and refiner.graph
-    csel = build_csel(settings, images.category_names) if rule and rule.needs_csel else None
+    listener = build_listener(settings, sod, images.category_names) if settings.words else None
+    csel = build_csel(settings, images.category_names) if rule and rule.needs_csel and not listener else None
     module = WeaklySupervised(
-        sod, csel, build(settings.loss), _optimisation(settings), validation_mask, settings.network.compile
+        sod, csel, build(settings.loss), _optimisation(settings), validation_mask, settings.network.compile, listener
     )
 
     workers = settings.pseudo_labels.workers or max(1, min(32, cores() // trainer.num_devices))
@@ -72,6 +77,9 @@ def weak_supervision(
         if sod.has_trunk:
             with stopwatch("features"):
                 data.cache_trunk(sod.backbone, module.device)
+        if listener:
+            with stopwatch("features"):
+                images.patches = clip_patches(listener.clip, discovery.clip_size, images, module.device)
 
     refresh = PseudoLabelRefresh(recipe, data, history, report, stopwatch)
     return Assembly(module, data, [LambdaCallback(on_fit_start=cache_trunk), refresh], refresh)
@@ -85,6 +93,15 @@ def build_network(settings: WeakSupervision) -> SodNetwork:
     decoder = build(settings.decoder, channels=backbone.channels)
     fusion = network.fusion or (None if getattr(decoder, "uses_depth", False) else "after_trunk")
     return SodNetwork(backbone, decoder, settings.data.size, settings.data.depth, fusion)  # type: ignore[arg-type]
+
+
+def build_listener(settings: WeakSupervision, sod: SodNetwork, categories: Sequence[str]) -> Listener:
+    """Gives `sod` a CSEL of its own, unless it has brought one."""
+    with torch.random.fork_rng([]):  # so that the SOD network starts alike with words and without
+        clip = load_clip(settings.words["clip_name"], settings.words["clip_pretrained"])
+        sod.csel = sod.csel or build(settings.words, _partial_=True)(clip, rival_words())
+    sod.csel.vocabulary = sorted({*sod.csel.vocabulary, *categories})
+    return Listener(sod.csel, clip, categories)
 
 
 def build_csel(settings: WeakSupervision, categories: Sequence[str]) -> Csel:

@@ -141,6 +141,7 @@ class WeakSupervision(Settings):
     initial_labels: Component
     csel: Component
     discovery: Component
+    words: Component = field(default_factory=dict)
     update: Component = field(default_factory=dict)
     judge: Component = field(default_factory=dict)
     crf: Component = field(default_factory=dict)

@@ -17,10 +17,12 @@ from wsod_lightning.evaluation.torch_metric import SaliencyMetrics
 from wsod_lightning.inference.maps import saliency_map
 from wsod_lightning.networks.csel import Csel
 from wsod_lightning.networks.devices import layout_for
-from wsod_lightning.networks.losses import csel_losses
+from wsod_lightning.networks.listener import Listener
+from wsod_lightning.networks.losses import csel_losses, word_losses
 from wsod_lightning.networks.sod import SodNetwork
 from wsod_lightning.networks.stages import SaliencyNetwork
 from wsod_lightning.training.checkpoint import upgrade_checkpoint
+from wsod_lightning.training.lessons import paste
 
 SaliencyLoss = Callable[[Tensor, Tensor], Tensor]  # logits, pseudo label
 ReadMask = Callable[[int], np.ndarray]  # the human mask of a validation image, at its own size
@@ -101,6 +103,7 @@ class SaliencyModule(LightningModule):
 class WeaklySupervised(SaliencyModule):
     """Trains the SOD network, and CSEL when there is one, side by side on the same pseudo labels.
 
+    CSEL is the paper's, `csel`, or a part of the SOD network. That one's words pass through `listener`.
     `compile_network` is None to compile only where that should pay: a long run on CUDA that trains its backbone.
     """
 
@@ -114,10 +117,17 @@ class WeaklySupervised(SaliencyModule):
         optimisation: Optimisation,
         read_mask: ReadMask | None = None,
         compile_network: bool | None = False,
+        listener: Listener | None = None,
     ) -> None:
         super().__init__(sod, optimisation, read_mask)
         self.csel, self.loss, self.compile_network = csel, loss, compile_network
+        self.listener = listener
         self.train()
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if self.listener is not None:
+            self.listener.clip.to(self.trainer.strategy.root_device)
 
     def configure_optimizers(self) -> Adam:
         return self.adam([(scale, list(weights.values())) for scale, weights in self._groups().items()])
@@ -134,21 +144,26 @@ class WeaklySupervised(SaliencyModule):
             and self.steps - self.global_step >= COMPILE_FROM_STEPS
         )
         compiled = pays if self.compile_network is None else self.compile_network
-        self.full_batch_logits = torch.compile(self.sod.logits, dynamic=False) if compiled else self.sod.logits
+        self.encode_full_batch = torch.compile(self.sod.encode, dynamic=False) if compiled else self.sod.encode
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         assert batch.target is not None and batch.word_target is not None and batch.inputs.words is not None
         self.set_rate(self.trainer.optimizers[0], self.global_step / self.steps)
         # A batch of another size would be compiled anew, which takes minutes.
         full = len(batch.indices) == self.trainer.train_dataloader.batch_size  # type: ignore[union-attr]
-        logits = (self.full_batch_logits if full else self.sod.logits)(batch.inputs, batch.features)
-        losses = {"saliency": self.loss(logits, batch.target)}  # Eq. 27
-        total = losses["saliency"]
+        encoding = (self.encode_full_batch if full else self.sod.encode)(batch.inputs, batch.features)
+        total = saliency = self.loss(encoding.logits, batch.target)  # Eq. 27
+        parts = {}
         if self.csel is not None:
             parts = csel_losses(self.csel(batch.inputs), batch.inputs.words, batch.word_target)
+        elif self.listener is not None:
+            lessons = paste(batch, encoding.tokens.detach(), self.listener.grid)
+            words = self.listener.encode(batch.inputs.words)[lessons.rows]
+            output = self.listener.csel(lessons.patches, encoding._replace(tokens=lessons.tokens), words)
+            parts = word_losses(output, lessons.targets, lessons.known)
+        if parts:
             total = total + torch.stack(list(parts.values())).mean()  # Eq. 14
-            losses |= parts
-        self.log_losses(losses, total, batch)
+        self.log_losses({"saliency": saliency} | parts, total, batch)
         return total
 
     def _groups(self) -> dict[float, dict[str, nn.Parameter]]:
@@ -156,6 +171,9 @@ class WeaklySupervised(SaliencyModule):
         scales = dict.fromkeys(self.sod.backbone.parameters(), self.optimisation.backbone_lr_scale)
         if self.csel is not None:
             scales |= dict.fromkeys(self.csel.clip.parameters(), self.optimisation.clip_lr_scale)
+        if (word_csel := self.sod.csel) is not None:
+            text_side = [word_csel.context, *word_csel.context_decoder.parameters()]
+            scales |= dict.fromkeys(text_side, self.optimisation.clip_lr_scale)
         groups: dict[float, dict[str, nn.Parameter]] = {}
         for name, weight in self.named_parameters():
             if weight.requires_grad:

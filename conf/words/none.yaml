@@ -1,0 +1,1 @@
+# The coarse map is enlarged to the photo's size.

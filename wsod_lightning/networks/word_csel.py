@@ -1,0 +1,152 @@
+"""CSEL, Eq. 5-10, over frozen CLIP and DINOv2 features. No weight belongs to a category, so it takes any word."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from wsod_lightning.networks.context import ContextDecoder
+from wsod_lightning.networks.layers import describe, resized
+from wsod_lightning.networks.stages import CselOutput, Encoding, Spec
+
+if TYPE_CHECKING:  # a photo without a word never imports CLIP
+    from open_clip import CLIP
+
+CONTEXT = "a photo of a"  # where the learned prompt starts
+_SYNONYM = 0.85  # the cosine from which a rival says the same as the word, and so is none
+_SMOOTHINGS = 0.1, 0.2  # temperatures, at which CLIP's reading is averaged over the patches that DINOv2 finds alike
+_SCALE = 40  # from cosines to log odds
+_PRESENT, _DECISIVE = -2.0, 50  # the log odds from which a word counts as present, and the slope there
+_READINGS = 1 + len(_SMOOTHINGS)
+
+
+def _peak(maps: Tensor) -> Tensor:
+    return maps.amax((-2, -1), keepdim=True)
+
+
+class Growth(nn.Module):
+    """One step from a guess at the word's objects to a better one, by what DINOv2 finds like them."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.mix = nn.Sequential(nn.Conv2d(2 * width + 4, width, 1), nn.ReLU(), nn.Conv2d(width, width, 3, padding=1))
+        self.head = nn.Conv2d(width, 1, 1)
+
+    def forward(self, state: Tensor, guess: Tensor, likeness: Tensor, blend: Tensor) -> tuple[Tensor, Tensor]:
+        """`state` is [B, K, C, h, w] and `guess` [B, K, 1, h, w]. The matrices are [B, h·w, h·w]."""
+
+        def through(matrix: Tensor, maps: Tensor) -> Tensor:
+            return (maps.flatten(3).flatten(1, 2) @ matrix).view(maps.shape)
+
+        sides = torch.cat([guess.square(), (1 - guess).square()], 2)
+        inside, outside = through(likeness, sides / (sides.sum((3, 4), keepdim=True) + 1e-3)).chunk(2, 2)
+        lead = inside - outside
+        relative = [maps / (_peak(maps.abs()) + 1e-3) for maps in (inside, lead)]
+        cues = [state, through(blend, state), guess, 3 * lead, *relative]
+        mixed = state.flatten(0, 1) + self.mix(torch.cat(cues, 2).flatten(0, 1))
+        return mixed.view(state.shape), self.head(mixed).view(guess.shape)
+
+
+class WordCsel(nn.Module):
+    """A word is scored against fixed `rivals`, which stand where the paper has the other categories.
+
+    CLIP is no part of it: the caller brings it, by `clip_name` and `clip_pretrained`, and shows it photos at `size`.
+    `vocabulary` only records the words that it trained on.
+    """
+
+    rivals: Tensor
+
+    def __init__(
+        self,
+        clip_name: str,
+        clip_pretrained: str | None,
+        size: int,
+        context_shape: Sequence[int],
+        rivals_shape: Sequence[int],
+        vocabulary: Sequence[str] = (),
+        width: int = 24,
+        steps: int = 3,
+    ) -> None:
+        super().__init__()
+        self.clip_name, self.clip_pretrained, self.size = clip_name, clip_pretrained, size
+        self.vocabulary, self.width = list(vocabulary), width
+        self.register_buffer("rivals", torch.zeros(*rivals_shape))
+        self.context = nn.Parameter(torch.zeros(*context_shape))
+        self.context_decoder = ContextDecoder(rivals_shape[1], width=64, layers=1)
+        self.matching_head = nn.Sequential(nn.Conv2d(2 * _READINGS, width, 1), nn.ReLU(), nn.Conv2d(width, 1, 1))
+        self.entry = nn.Sequential(nn.Conv2d(4 * _READINGS, width, 3, padding=1), nn.ReLU())
+        self.growths = nn.ModuleList(Growth(width) for _ in range(steps))
+
+    @classmethod
+    def untrained(
+        cls, clip: "CLIP", rivals: Sequence[str], clip_name: str, clip_pretrained: str | None, size: int
+    ) -> Self:
+        from wsod_lightning.networks.clip import text_features, tokenise
+
+        context = clip.token_embedding.weight[tokenise([CONTEXT], clip.context_length)[0][1:-1]]
+        texts = text_features(clip, [f"{CONTEXT} {name}." for name in rivals])
+        csel = cls(clip_name, clip_pretrained, size, context.shape, texts.shape)
+        csel.context.data.copy_(context)
+        csel.rivals.copy_(texts)
+        return csel
+
+    def encode_words(self, clip: "CLIP", words: Sequence[str]) -> Tensor:
+        """Eq. 5: unit vectors [K, D]."""
+        from wsod_lightning.networks.clip import encode_endings, tokenise
+
+        rows = tokenise([f"{word}." for word in words], clip.context_length - len(self.context))
+        prefix = torch.cat([clip.token_embedding.weight[rows[0][:1]], self.context])
+        return F.normalize(encode_endings(clip, prefix, [row[1:] for row in rows]).float(), dim=-1)
+
+    def forward(self, patches: Tensor, encoding: Encoding, words: Tensor, given: bool = False) -> CselOutput:
+        """Each of `words` [B, K, D] by itself, in CLIP's `patches` [B, D, g, g]. The maps are [B, K, h, w].
+
+        The category map shows what is most like the word. Unless the word is `given` as present, it may be empty.
+        """
+        tokens = F.normalize(encoding.tokens.float().flatten(2), dim=1)
+        likeness = tokens.mT @ tokens
+        blends = [(likeness / temperature).softmax(1) for temperature in _SMOOTHINGS]
+        odds = self._odds(patches.float(), words, blends, encoding.tokens.shape[-2:])
+        matching = self.matching_head(torch.cat([odds / 4, odds.sigmoid()], 2).flatten(0, 1)).view(odds[:, :, 0].shape)
+        presence = _peak(matching)
+
+        below = odds - _peak(odds)
+        share = odds.sigmoid() / (_peak(odds).sigmoid() + 1e-6)
+        cues = torch.cat([(odds / 4).clamp(min=-3), (below / 4).clamp(min=-3), below.exp(), share], 2)
+        state = self.entry(cues.flatten(0, 1)).unflatten(0, odds.shape[:2])
+        guess = share[:, :, -1:]
+        for growth in self.growths:
+            state, logits = growth(state, guess, likeness, blends[0])
+            guess = logits.sigmoid()
+        if not (given or self.training):
+            logits = torch.minimum(logits, _DECISIVE * (presence[..., None] - _PRESENT))
+        return CselOutput(presence.flatten(1), matching, logits[:, :, 0])
+
+    def _odds(self, patches: Tensor, words: Tensor, blends: Sequence[Tensor], grid: Sequence[int]) -> Tensor:
+        """Eq. 6 and 8: [B, K, readings, h, w], the log odds of each word against its rivals."""
+        flat, centre = F.normalize(patches.flatten(2), dim=1), self.rivals.mean(0)
+        counts = (words @ self.rivals.T < _SYNONYM).to(flat.dtype)
+        refined = self.context_decoder(words, flat.mT, apart=True)
+        texts = torch.cat([self.rivals.expand(flat.shape[0], -1, -1), refined], 1)
+        cosines = F.normalize(texts - centre, dim=-1) @ flat
+        scores = _SCALE * resized(cosines.unflatten(2, patches.shape[-2:]), grid).flatten(2)
+        readings = []
+        for reading in scores, *(scores @ blend for blend in blends):
+            rivals, own = reading[:, : len(self.rivals)], reading[:, len(self.rivals) :]
+            readings.append(own - (counts @ rivals.exp() + 1e-6).log())
+        return torch.stack(readings, 2).unflatten(3, grid)
+
+    def spec(self) -> Spec:
+        return describe(
+            self,
+            clip_name=self.clip_name,
+            clip_pretrained=self.clip_pretrained,
+            size=self.size,
+            context_shape=list(self.context.shape),
+            rivals_shape=list(self.rivals.shape),
+            vocabulary=self.vocabulary,
+            width=self.width,
+            steps=len(self.growths),
+        )
