@@ -11,6 +11,7 @@ defaults:
   - override /crf: "off"
   - override /refiner: learned
   - override /labeller: zero_shot
+  - override /words: csel
 
 name: rgbd_fast
 data:

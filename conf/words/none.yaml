@@ -1,1 +1,1 @@
-# The coarse map is enlarged to the photo's size.
+# The model takes no word at prediction.

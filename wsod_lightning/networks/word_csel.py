@@ -135,7 +135,8 @@ class WordCsel(nn.Module):
         readings = []
         for reading in scores, *(scores @ blend for blend in blends):
             rivals, own = reading[:, : len(self.rivals)], reading[:, len(self.rivals) :]
-            readings.append(own - (counts @ rivals.exp() + 1e-6).log())
+            best = rivals.amax(1, keepdim=True)
+            readings.append(own - best - (counts @ (rivals - best).exp() + 1e-4).log())
         return torch.stack(readings, 2).unflatten(3, grid)
 
     def spec(self) -> Spec:

@@ -66,7 +66,7 @@ def paste(batch: Batch, tokens: Tensor, grid: int) -> Lessons:
 
 
 def _placements(scenes: int, side: int) -> Tensor:
-    """Where each place of a scene lies in each layer's photo. The lowest fills the scene, and the others are smaller."""
+    """Where each place of a scene lies in each layer's photo. The lowest fills the scene; the others are smaller."""
     size = 0.3 + 0.6 * torch.rand(scenes, _LAYERS, 1)
     size[:, 0] = 1 + 0.3 * torch.rand(scenes, 1)
     centre = (2 * torch.rand(scenes, _LAYERS, 2) - 1) * (1 - 0.6 * size)

@@ -27,6 +27,7 @@ from wsod_lightning.training.lessons import paste
 SaliencyLoss = Callable[[Tensor, Tensor], Tensor]  # logits, pseudo label
 ReadMask = Callable[[int], np.ndarray]  # the human mask of a validation image, at its own size
 
+TEXT_LR_SCALE = 0.02  # faster, prompts and context fit the training words at the cost of all others
 COMPILE_FROM_STEPS = 5000  # compiling takes minutes, which a shorter run would not win back
 
 
@@ -173,7 +174,7 @@ class WeaklySupervised(SaliencyModule):
             scales |= dict.fromkeys(self.csel.clip.parameters(), self.optimisation.clip_lr_scale)
         if (word_csel := self.sod.csel) is not None:
             text_side = [word_csel.context, *word_csel.context_decoder.parameters()]
-            scales |= dict.fromkeys(text_side, self.optimisation.clip_lr_scale)
+            scales |= dict.fromkeys(text_side, TEXT_LR_SCALE)
         groups: dict[float, dict[str, nn.Parameter]] = {}
         for name, weight in self.named_parameters():
             if weight.requires_grad:
