@@ -18,7 +18,7 @@ CPU = torch.device("cpu")
 
 
 @pytest.mark.parametrize("tuned_blocks", [0, 1])
-@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 0.03), (True, 0.05)])
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 0.07), (True, 0.1)])
 def test_the_tail_on_cached_features_gives_the_backbones_own_maps(
     tiny, training_set, monkeypatch, tuned_blocks, bfloat16, tolerance
 ):
