@@ -96,3 +96,11 @@ def test_the_file_is_small_and_holds_no_paths():
     assert len(SHIPPED.read_bytes()) < 1_500_000
     assert b".py" not in SHIPPED.read_bytes()
     assert [(opset.domain, opset.version) for opset in onnx.load(SHIPPED).opset_import] == [("", 20)]
+
+
+@pytest.mark.parametrize(("top", "left"), [(0, 0), (7, 333), (131, 190), (240, 340)])
+def test_a_small_object_is_refined_wherever_it_lies(refine, top, left):
+    truth = np.zeros((300, 400))
+    truth[top : top + 60, left : left + 60] = 1
+    alpha = refine(painted(truth), cv2.resize(truth, (50, 50), interpolation=cv2.INTER_AREA) * 16 - 8)
+    assert ((alpha > 127) != truth).sum() < 60

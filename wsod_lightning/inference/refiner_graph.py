@@ -3,7 +3,7 @@
 Pictures are [1, C, H, W], but for the photo, which stays uint8 [H, W, 3] so that it is never copied whole.
 """
 
-from onnxscript import BOOL, FLOAT, INT64, UINT8, graph, script
+from onnxscript import BOOL, FLOAT, INT32, INT64, UINT8, graph, script
 from onnxscript import opset20 as op
 
 WORKING_AREA = 520_000.0  # pixels. The outline is placed at this size, or at the photo's own if under twice that
@@ -12,6 +12,7 @@ ONE_PASS_AREA = 260_000  # smaller photos get one pass of the outline network, a
 STRIDE = 16  # the outline network's last
 TILE = 64
 HALO = 8  # pixels that the detail network sees around a tile, and about as far as one pass may move the outline
+FAINT = 0.02  # the networks leave a region empty where the rough map is no more than this
 
 Photo, Logits, Alpha = UINT8["height", "width", 3], FLOAT[1, 1, "rows", "columns"], UINT8["height", "width"]
 
@@ -76,6 +77,26 @@ def window(values: UINT8, start: INT64, side: INT64, axes: INT64) -> UINT8:
 
 
 @script()
+def occupied(peaks: FLOAT) -> INT64:
+    """Where a line's values above FAINT begin and end, in whole strides and with one to spare. Short if it has none."""
+    flags = op.Cast(peaks > FAINT, to=INT32.dtype)
+    ends = op.Cast(flags, to=INT64.dtype) * (op.Range(0, op.Size(peaks), 1) + 1)
+    return op.Concat(op.Div(op.ArgMax(flags), STRIDE) - 1, divide_up(op.ReduceMax(ends), STRIDE) + 1, axis=0) * STRIDE
+
+
+@script()
+def outline_of_objects(photo: FLOAT, rough: FLOAT) -> FLOAT:
+    """The network runs only on the box around them."""
+    size = op.Shape(rough, start=2)
+    rows = occupied(op.ReduceMax(rough, [0, 1, 3], keepdims=0))
+    columns = occupied(op.ReduceMax(rough, [0, 1, 2], keepdims=0))
+    corners = op.Concat(rows, columns, axis=0)
+    first, last = op.Max(op.Gather(corners, [0, 2]), 0), op.Min(op.Gather(corners, [1, 3]), size)
+    inside = outline(op.Slice(photo, first, last, [2, 3]), op.Slice(rough, first, last, [2, 3]))
+    return op.Pad(inside, op.Concat(first, size - last, axis=0), None, [2, 3])
+
+
+@script()
 def place_outline(photo: UINT8, logits: FLOAT) -> UINT8:
     """Alpha of the size of `photo`. A pass at half the size reaches twice as far."""
     size = op.Shape(photo, end=2)
@@ -85,9 +106,8 @@ def place_outline(photo: UINT8, logits: FLOAT) -> UINT8:
         pass_size = divide_up(size, reduction(step, passes))
         origin, spare = pass_size * 0, divide_up(pass_size, STRIDE) * STRIDE - pass_size
         picture, rough = as_picture(photo, pass_size), resize(alpha, pass_size)
-        alpha = op.Slice(
-            outline(extend(picture, origin, spare), extend(rough, origin, spare)), origin, pass_size, [2, 3]
-        )
+        padded = outline_of_objects(extend(picture, origin, spare), extend(rough, origin, spare))
+        alpha = op.Slice(padded, origin, pass_size, [2, 3])
     return as_bytes(alpha)
 
 
