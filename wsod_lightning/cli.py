@@ -12,6 +12,7 @@ from pathlib import Path
 from wsod_lightning.errors import WsodError
 
 _MARGIN = re.compile(r"-?\d[\d.]*(%|px)?")  # or what is meant as one
+_MODEL_SUFFIXES = ".safetensors", ".onnx", ".ckpt", ".pt", ".pth"  # the Predictor refuses the last three
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -69,13 +70,17 @@ def _predict(args: argparse.Namespace) -> None:
         keep_specks=args.keep_specks,
         crf=DenseCrf() if args.crf else None,
     )
+    model, images = _model_and_images([args.first, *(args.images or [])])
+    refine = False if args.crf else args.refine
     outcome = predict_files(
-        Predictor.load(args.model, args.device, args.allow, refine=False if args.crf else args.refine),
-        args.images,
+        Predictor.load(model, args.device, args.allow, refine, depth=args.depth is not None, exact=args.exact),
+        images,
         args.out,
         depth=args.depth,
         style=style,
         suffix=args.format and f".{args.format}",
+        prompts=args.prompt,
+        labels=args.labels,
         overwrite=args.overwrite,
         skip_existing=args.skip_existing,
         batch_size=args.batch_size,
@@ -83,7 +88,19 @@ def _predict(args: argparse.Namespace) -> None:
     skipped = f", and skipped {outcome.skipped} already there" if outcome.skipped else ""
     print(f"Wrote {outcome.written} of {outcome.written + len(outcome.problems)} images to {args.out}{skipped}")
     if outcome.problems:
-        raise WsodError("\n  ".join(["These images were not written:", *outcome.problems]))
+        raise WsodError("\n  ".join(["These images were not written:", *dict.fromkeys(outcome.problems)]))
+
+
+def _model_and_images(paths: list[Path]) -> tuple[Path | None, list[Path]]:
+    """The first is the model if it is named as one, or is a run's folder, for which the Predictor has the remedy."""
+    first, *others = paths
+    if first.suffix.lower() not in _MODEL_SUFFIXES and not (first / "model.safetensors").exists():
+        if missing := next((path for path in paths if not path.exists()), None):  # before anything is fetched
+            raise WsodError(f"There is no model, image or folder at {missing}. Check the path.")
+        return None, paths
+    if not others:
+        raise WsodError(f"{first} is taken for the model, and no image follows it. Name image files, or folders.")
+    return first, others
 
 
 def _score(args: argparse.Namespace) -> None:
@@ -127,11 +144,15 @@ def _export(args: argparse.Namespace) -> None:
     from wsod_lightning.inference.export import export, export_trained_parts
 
     options = {"refine": args.refine, "allow": args.allow, "overwrite": args.overwrite}
+    if args.half and not args.without:
+        raise WsodError("--half is for a small .safetensors file. Add --without, or leave it out.")
     if args.without:
-        export_trained_parts(args.model, args.out, args.without, **options)
+        if args.prompt:
+            raise WsodError("A .safetensors file hears any word. Leave out --prompt, or --without.")
+        export_trained_parts(args.model, args.out, args.without, half=args.half, **options)
         print(f"Wrote {args.out}. It needs {args.without} when it is opened.")
         return
-    difference = export(args.model, args.out, int8=args.int8, **options)
+    difference = export(args.model, args.out, int8=args.int8, prompts=args.prompt, **options)
     print(f"Wrote {args.out}. On the check's images its maps differ from PyTorch's by {difference:.2g} on average.")
 
 
@@ -150,8 +171,17 @@ def _parser() -> argparse.ArgumentParser:
 
     predict = commands.add_parser("predict", help="write a saliency map or a cut-out for each image")
     predict.set_defaults(run=_predict)
-    predict.add_argument("model", type=Path, metavar="MODEL", help="a .safetensors or .onnx file")
-    predict.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help="image files, or folders of them")
+    predict.add_argument(
+        "first", type=Path, metavar="[MODEL]", help="a .safetensors or .onnx file (default: the ready model)"
+    )
+    # Not nargs="*", with which argparse refuses an option between the model and the images.
+    images = predict.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help="image files, or folders")
+    images.required = False
+    words = predict.add_mutually_exclusive_group()
+    words.add_argument(
+        "--prompt", action="append", default=[], metavar="WORD", help="find this kind of object. Repeat it for several"
+    )
+    words.add_argument("--labels", type=Path, metavar="FILE", help="a table of each image's own words")
     predict.add_argument("--out", type=Path, required=True, metavar="PATH", help="a folder, or one image's file")
     predict.add_argument("--depth", type=Path, metavar="DIR", help="depth maps, or the depth file of a single image")
     predict.add_argument(
@@ -170,6 +200,7 @@ def _parser() -> argparse.ArgumentParser:
     existing.add_argument("--skip-existing", action="store_true", help="leave the outputs that are already there")
     edges = predict.add_mutually_exclusive_group()
     edges.add_argument("--crf", action="store_true", help="draw the edges with a dense CRF, in place of the refiner")
+    predict.add_argument("--exact", action="store_true", help="run PyTorch in float32, which is slower")
     predict.add_argument("--device", default="auto", help="cpu, cuda, cuda:1, mps (default: a GPU if there is one)")
     predict.add_argument(
         "--batch-size", type=_positive, metavar="N", help="images at a time (default: 8; CUDA, 64; ONNX, 4 a core)"
@@ -204,6 +235,10 @@ def _parser() -> argparse.ArgumentParser:
     form = export.add_mutually_exclusive_group()
     form.add_argument("--int8", action="store_true", help="quantise the linear layers, for a transformer on a CPU")
     form.add_argument("--without", metavar="NAME", help="write a small .safetensors file, less this pretrained DINOv2")
+    export.add_argument("--half", action="store_true", help="with --without, store the weights in float16")
+    export.add_argument(
+        "--prompt", action="append", default=[], metavar="WORD", help="build in this word. Repeat it for several"
+    )
 
     label = commands.add_parser("label", help="name each image's main object with CLIP")
     label.set_defaults(run=_label)

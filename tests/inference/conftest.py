@@ -1,6 +1,6 @@
 import pytest
 
-from tests.inference.toys import Threshold
+from tests.inference.toys import Threshold, word_network
 from wsod_lightning.inference.model_file import save_model
 
 
@@ -14,6 +14,12 @@ def rgb_model(tmp_path):
 def rgbd_model(tmp_path):
     save_model(Threshold(uses_depth=True), tmp_path / "rgbd.safetensors")
     return tmp_path / "rgbd.safetensors"
+
+
+@pytest.fixture(scope="session")
+def word_model(tiny, tmp_path_factory):
+    save_model(word_network(tiny), path := tmp_path_factory.mktemp("words") / "model.safetensors")
+    return path
 
 
 @pytest.fixture

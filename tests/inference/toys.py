@@ -6,10 +6,14 @@ from PIL import Image
 from torch import nn
 
 from wsod_lightning.networks.backbones import SegformerBackbone, TimmBackbone
+from wsod_lightning.networks.clip import load_clip
 from wsod_lightning.networks.dino import DinoBackbone
 from wsod_lightning.networks.layers import describe
 from wsod_lightning.networks.pyramid import PyramidDecoder
+from wsod_lightning.networks.sharp import SharpDecoder
 from wsod_lightning.networks.sod import SodNetwork
+from wsod_lightning.networks.stages import Inputs
+from wsod_lightning.networks.word_csel import WordCsel
 
 THRESHOLD = "tests.inference.toys.Threshold"
 
@@ -50,6 +54,22 @@ def sod_network(kind, hidden_size=32):
     network = SodNetwork(backbone, PyramidDecoder(backbone.channels, 4), 56, kind != "dino", "random")
     network(torch.rand(2, 3 + network.uses_depth, 56, 56))  # moves the BatchNorm statistics off their defaults
     return network.eval()
+
+
+def word_network(tiny, uses_depth=False):
+    """The fast recipes' parts, at random. Each word marks a part of any photo."""
+    torch.manual_seed(0)
+    clip, backbone = f"local-dir:{tiny / 'clip-vit'}", DinoBackbone(str(tiny / "dino"), [1, 2])
+    csel = WordCsel.untrained(load_clip(clip, None), ["wall", "sky", "floor"], clip, None, 32)
+    decoder = SharpDecoder(backbone.channels, uses_depth, even_out=False)
+    network = SodNetwork(backbone, decoder, 84, uses_depth, "after_trunk", csel=csel).eval()
+    with torch.no_grad():
+        csel.matching_head[-1].bias += 10
+        head = csel.growths[-1].head
+        head.weight *= 30
+        seen = Inputs.from_channels(torch.rand(1, 3 + uses_depth, 84, 84))
+        head.bias -= csel(torch.randn(1, 16, 4, 4), network.encode(seen), torch.randn(1, 9, 16) / 4, True)[-1].median()
+    return network
 
 
 def scene(height=96, width=160):

@@ -3,9 +3,12 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import onnx
-from onnxruntime.quantization import QuantType, quantize_dynamic
-from onnxscript import ir, optimizer
+import onnxruntime
+from onnx import helper, numpy_helper
+
+_LEVELS = 63  # 7 bits: without VNNI, x86 adds pairs of products in 16 bits, where 8 would saturate
 
 
 def has_linear_layers(graph: onnx.ModelProto) -> bool:
@@ -13,24 +16,55 @@ def has_linear_layers(graph: onnx.ModelProto) -> bool:
     return any(node.op_type == "MatMul" and node.input[1] in weights for node in graph.graph.node)
 
 
-def as_int8(graph: onnx.ModelProto) -> onnx.ModelProto:
-    """The linear layers to int8. Convolutions run faster in float, and attention gains too little for what it loses."""
-    model = ir.from_proto(graph)
-    for node in model.graph:
+def as_int8(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The linear layers to int8. Convolutions run faster in float, and attention gains too little for what it loses.
+
+    ONNX Runtime's own quantiser gives the same graph, but takes seconds over its loop through the channels.
+    """
+    graph = (model := _folded(model)).graph
+    weights, nodes = {tensor.name: tensor for tensor in graph.initializer}, []
+    for node in graph.node:
         if node.op_type == "Gelu":  # within 0.0005 of the exact one, and nearly twice as fast
-            node.attributes["approximate"] = ir.AttrString("approximate", "tanh")
-    # A weight that is used twice is still behind a Transpose, where the quantiser would not take it for a weight.
-    optimizer.fold_constants(model, should_fold=lambda node: node.op_type == "Transpose", output_size_limit=2**31)
-    optimizer.remove_unused_nodes(model)
-    graph = ir.to_proto(model)
-    del graph.graph.value_info[:]  # the quantiser transposes some weights, then trips over their recorded shapes
+            node.ClearField("attribute")
+            node.attribute.append(helper.make_attribute("approximate", "tanh"))
+        if node.op_type == "MatMul" and node.input[1] in weights and len(weights[node.input[1]].dims) == 2:
+            layer, tensors = _linear(node.input[0], numpy_helper.to_array(weights[node.input[1]]), node.output[0])
+            nodes += layer
+            weights |= {tensor.name: tensor for tensor in tensors}
+        else:
+            nodes.append(node)
+    used = {name for node in nodes for name in node.input}
+    kept = [tensor for name, tensor in weights.items() if name in used]
+    quantised = helper.make_graph(nodes, graph.name, graph.input, graph.output, kept)
+    opsets = [opset for opset in model.opset_import if not opset.domain]
+    return helper.make_model(quantised, opset_imports=opsets, ir_version=model.ir_version)
+
+
+def _linear(source: str, weight: np.ndarray, out: str) -> tuple[list[onnx.NodeProto], list[onnx.TensorProto]]:
+    """With a scale for each output channel. ONNX Runtime fuses these nodes into one."""
+    steps = np.maximum(np.abs(weight).max(0) / _LEVELS, np.finfo(np.float32).tiny)
+    levels, step, zero, sums, floats, scale = (
+        f"{out}/{name}" for name in ("levels", "step", "zero", "sums", "floats", "scale")
+    )
+    nodes = [
+        helper.make_node("DynamicQuantizeLinear", [source], [levels, step, zero]),
+        helper.make_node("MatMulInteger", [levels, f"{out}/weight", zero], [sums]),
+        helper.make_node("Cast", [sums], [floats], to=onnx.TensorProto.FLOAT),
+        helper.make_node("Mul", [step, f"{out}/steps"], [scale]),
+        helper.make_node("Mul", [floats, scale], [out]),
+    ]
+    tensors = {f"{out}/weight": np.rint(weight / steps).astype(np.int8), f"{out}/steps": steps}
+    return nodes, [numpy_helper.from_array(array, name) for name, array in tensors.items()]
+
+
+def _folded(model: onnx.ModelProto) -> onnx.ModelProto:
+    """With its constants worked out: a weight that is used twice is still behind a Transpose."""
     with tempfile.TemporaryDirectory() as folder:
-        quantize_dynamic(
-            graph,
-            out := Path(folder, "int8.onnx"),
-            op_types_to_quantize=["MatMul"],
-            weight_type=QuantType.QInt8,
-            per_channel=True,
-            reduce_range=True,  # 7 bits: without VNNI, x86 adds pairs of products in 16 bits, where 8 would saturate
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC  # standard operators
+        options.optimized_model_filepath, options.log_severity_level = str(Path(folder, "folded.onnx")), 3
+        options.add_session_config_entry("session.disable_prepacking", "1")
+        onnxruntime.InferenceSession(
+            model.SerializeToString(), options, ["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"]
         )
-        return onnx.load(out)
+        return onnx.load(options.optimized_model_filepath)

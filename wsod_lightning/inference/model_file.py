@@ -18,15 +18,18 @@ from wsod_lightning.inference.migration import upgrade_model
 from wsod_lightning.networks.backbones import Backbone
 from wsod_lightning.networks.dino import DinoBackbone, published_weights
 from wsod_lightning.networks.layers import describe
-from wsod_lightning.networks.weights import weights_digest
+from wsod_lightning.networks.weights import parameters_digest, weights_digest
 from wsod_lightning.outputs import replacing
 
 _TRUSTED = "wsod_lightning.networks."
 _REFINER = "refiner.onnx"  # the name of the tensor that holds its bytes
 
 
-def save_model(network: nn.Module, path: str | Path, without: str | None = None) -> None:
-    """`without` is DINOv2's hub name or folder. The file names its unchanged weights, and omits them."""
+def save_model(network: nn.Module, path: str | Path, without: str | None = None, half: bool = False) -> None:
+    """`without` is DINOv2's hub name or folder. The file names its unchanged weights, and omits them.
+
+    It then also holds the checksum of its CLIP, if it has one. `half` rounds matrices and kernels to float16.
+    """
     # Copies, since safetensors refuses tied or strided tensors.
     tensors = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in network.state_dict().items()}
     if refiner := getattr(network, "refiner", None):
@@ -40,6 +43,12 @@ def save_model(network: nn.Module, path: str | Path, without: str | None = None)
         if not same:
             raise WsodError(f"No weight of this model is that of {without}. Name the backbone that it was trained on.")
         fields["pretrained"] = {"name": without, "checksum": weights_digest({name: tensors.pop(name) for name in same})}
+        if csel := getattr(network, "csel", None):
+            from wsod_lightning.networks.clip import load_clip
+
+            fields["clip_checksum"] = parameters_digest(load_clip(csel.clip_name, csel.clip_pretrained))
+    if half:
+        tensors |= {name: tensor.half() for name, tensor in tensors.items() if _fits_half(tensor)}
     with replacing(Path(path)) as draft:
         draft.write_bytes(save(tensors, new_header(**fields, checksum=_checksum(fields, tensors))))
 
@@ -63,6 +72,7 @@ def load_model(path: str | Path, allow: Collection[str] = ()) -> nn.Module:
         raise WsodError(f"Cannot rebuild the network in {path}: {error}") from error
     if refiner is not None:
         network.refiner = refiner.numpy().tobytes()
+    network.clip_checksum = header.get("clip_checksum")
     return network.eval()
 
 
@@ -74,10 +84,17 @@ def read_model(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
     except (OSError, SafetensorError) as error:
         raise WsodError(f"Cannot read the model {path}: {error}. Give a run's model.safetensors.") from error
-    fields: dict[str, object] = {key: header[key] for key in ("network", "pretrained") if key in header}
+    fields: dict[str, object] = {
+        key: header[key] for key in ("network", "pretrained", "clip_checksum") if key in header
+    }
     if header["format_version"] > 1 and header.get("checksum") != _checksum(fields, tensors):
         raise damaged(path)
     return header, tensors
+
+
+def _fits_half(tensor: Tensor) -> bool:
+    """Vectors stay whole: they are small, and a variance may lie below float16's range."""
+    return tensor.is_floating_point() and tensor.ndim > 1 and bool(tensor.half().isfinite().all())
 
 
 def _checksum(fields: Mapping[str, object], tensors: Mapping[str, Tensor]) -> str:

@@ -1,7 +1,8 @@
 """Runs an exported model in ONNX Runtime, without PyTorch."""
 
+import base64
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,32 +10,44 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
+from wsod_lightning.data.files import first_few
 from wsod_lightning.errors import WsodError
+from wsod_lightning.inference.graph_runtime import GraphRuntime, Hearing
+from wsod_lightning.inference.graph_words import GraphWords
 from wsod_lightning.inference.metadata import damaged, read_header
 from wsod_lightning.inference.sessions import Graph
-from wsod_lightning.inference.whole_graph import coarse_stage, last_stage
+from wsod_lightning.inference.whole_graph import coarse_stage, last_stage, words_stage
 
 
-class OnnxRuntime:
+class OnnxRuntime(GraphRuntime):
     """It takes an export apart into its stages, so that the photo is prepared just as it is for PyTorch."""
 
-    def __init__(self, path: Path, device: str = "auto") -> None:
+    def __init__(self, path: Path, device: str = "auto", exact: bool = False) -> None:
         model, header = read_export(path)
-        self.refiner: bytes | None = None
+        if exact and header.get("int8"):
+            raise WsodError(f"{path} holds int8 weights, and so has no exact result. Use its .safetensors file.")
+        refiner, hearing = None, _hearing(model, header, path, device)
         if header["format_version"] > 1:  # one of version 1 is the coarse network alone
-            self.refiner = last_stage(model).SerializeToString() if header["refiner"] else None
+            refiner = last_stage(model).SerializeToString() if header["refiner"] else None
             model = coarse_stage(model)
-        _, channels, self.size, _ = (side.dim_value for side in model.graph.input[0].type.tensor_type.shape.dim)
-        self.network, self.uses_depth = Graph(model.SerializeToString(), path, device), channels == 4
-        self.batch_size = 4 * self.network.threads
+        _, channels, size, _ = (side.dim_value for side in model.graph.input[0].type.tensor_type.shape.dim)
+        super().__init__(Graph(model.SerializeToString(), path, device), size, channels == 4, refiner, hearing)
 
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        # Each in a call of its own: int8 scales are found per call, and a map must not depend on the rest of its batch.
-        def run(pixels: np.ndarray) -> np.ndarray:
-            return self.network(len(inputs) == 1, image=pixels[None] / np.float32(255))[0, 0]
 
-        with ThreadPoolExecutor(self.network.threads) as pool:
-            return np.stack(list(pool.map(run, inputs)))
+def _hearing(model: onnx.ModelProto, header: dict[str, Any], path: Path, device: str) -> Hearing | None:
+    """An export holds either some words with their CLIP, or CSEL alone."""
+    if csel := header.get("csel"):
+        return GraphWords(lambda: base64.b64decode(csel), path, header["int8"], device)
+    if not (held := header.get("words")):
+        return None
+    graph = Graph(words_stage(model).SerializeToString(), path, device)
+
+    def hear(words: Sequence[str], all_cores: bool, encoding: dict[str, np.ndarray]) -> np.ndarray:
+        if others := [word for word in words if word not in held]:
+            raise WsodError(f"{path} hears only {first_few(held)}. Export it with --prompt {others[0]!r}, or none.")
+        return graph(all_cores, **encoding)[0, [held.index(word) for word in words]]
+
+    return hear
 
 
 def read_export(path: Path) -> tuple[onnx.ModelProto, dict[str, Any]]:
@@ -44,10 +57,14 @@ def read_export(path: Path) -> tuple[onnx.ModelProto, dict[str, Any]]:
     except (OSError, DecodeError) as error:
         raise WsodError(f"Cannot read the model {path}: {error}. Give a file from `wsod export`.") from error
     header = read_header({entry.key: entry.value for entry in model.metadata_props}, path)
-    if header["format_version"] > 1 and header.get("checksum") != graph_checksum(model):
+    if header["format_version"] > 1 and header.get("checksum") != graph_checksum(model, header):
         raise damaged(path)
     return model, header
 
 
-def graph_checksum(model: onnx.ModelProto) -> str:
-    return hashlib.sha256(model.graph.SerializeToString(deterministic=True)).hexdigest()[:32]
+def graph_checksum(model: onnx.ModelProto, header: dict[str, Any]) -> str:
+    content = hashlib.sha256(model.graph.SerializeToString(deterministic=True))
+    for function in model.functions:
+        content.update(function.SerializeToString(deterministic=True))
+    content.update(";".join([*header.get("words", ()), header.get("csel", "")]).encode())
+    return content.hexdigest()[:32]

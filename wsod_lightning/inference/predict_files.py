@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,8 @@ from wsod_lightning.threads import PHOTO_THREADS, cores
 
 PIXELS_IN_FLIGHT = 75_000_000  # of decoded photos, in three batches: one read, one predicted and one written
 
+Pictures = tuple[Job, ...]  # those of one photo, which is encoded once for all
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -38,11 +41,15 @@ def predict_files(
     depth: Path | None = None,
     style: Style = SOFT,
     suffix: str | None = None,
+    prompts: Sequence[str] = (),
+    labels: Path | None = None,
     overwrite: bool = False,
     skip_existing: bool = False,
     batch_size: int | None = None,
 ) -> Outcome:
-    planned = plan(sources, out, depth, predictor.uses_depth, suffix)
+    planned = plan(sources, out, depth, predictor.uses_depth, suffix, prompts, labels)
+    if planned[0].words:
+        predictor.hear(planned[0].words)
     refuse_inside((job.output for job in planned), style.files, "Choose another --out.")
     jobs = [job for job in planned if not (skip_existing and os.path.isfile(job.output))]  # noqa: PTH113 (never raises)
     if not overwrite:
@@ -57,43 +64,54 @@ def run_jobs(
 ) -> list[str]:
     """Return a message for each image that gave no picture. A failed write raises."""
     problems: dict[Job, str] = {}
-    shots: dict[Job, Shot] = {}
-    reads: dict[Job, Future[bool]] = {}
+    shots: dict[Pictures, Shot] = {}
+    reads: dict[Pictures, Future[bool]] = {}
     writes: list[Future[None]] = []
+    photos = [tuple(own) for _, own in groupby(jobs, lambda job: (job.image, job.depth, job.words or job.output))]
     with (
         ThreadPoolExecutor(min(cores(), PHOTO_THREADS)) as pool,
-        tqdm(total=len(jobs), desc="Predicting", unit="image", leave=False, disable=None) as progress,
+        tqdm(total=len(photos), desc="Predicting", unit="image", leave=False, disable=None) as progress,
     ):
 
-        def read(job: Job) -> bool:
+        def read(pictures: Pictures) -> bool:
             try:
-                shots[job] = predictor.read(job.image, job.depth)
+                shots[pictures] = predictor.read(pictures[0].image, pictures[0].depth)
             except WsodError as error:
-                problems[job] = str(error)
-            return job in shots
+                problems.update(dict.fromkeys(pictures, str(error)))
+            return pictures in shots
 
-        def write(job: Job, logits: np.ndarray) -> None:
-            try:  # the photo is let go before the encoder takes its memory
-                content = encode(predictor.draw(shots.pop(job), logits, style), job.output)
-            except WsodError as error:
-                problems[job] = f"{job.image}: {error}"
-                return
-            with replacing(job.output) as draft:
-                draft.write_bytes(content)
+        def predict(batch: Sequence[Pictures]) -> Sequence[np.ndarray]:
+            """[K, h, w] for each photo."""
+            prepared, words = [shots[each].network_input for each in batch], [each[0].words for each in batch]
+            return predictor.word_logits(prepared, words) if any(words) else list(predictor.logits(prepared)[:, None])
 
-        def advance(batch: Sequence[Job]) -> None:
+        def write(pictures: Pictures, logits: np.ndarray) -> None:
+            # Each is popped, so that the photo is let go before the encoder takes its memory.
+            sources = dict.fromkeys(pictures, shots[pictures].photo)
+            words: Sequence[str | None] = pictures[0].words or [None]
+            alphas = dict(zip(words, predictor.alphas(shots.pop(pictures), logits, style.crf), strict=True))
+            for job in pictures:
+                try:
+                    content = encode(style.draw(sources.pop(job), style.select(alphas.pop(job.word))), job.output)
+                except WsodError as error:
+                    problems[job] = f"{job.image}{f' ({job.word})' if job.word else ''}: {error}"
+                    continue
+                with replacing(job.output) as draft:
+                    draft.write_bytes(content)
+
+        def advance(batch: Sequence[Pictures]) -> None:
             """While the network runs one batch, the next is read and the last is written."""
             nonlocal reads, writes
-            current, reads = reads, {job: pool.submit(read, job) for job in batch}
-            ready = [job for job, done in current.items() if done.result()]
-            logits = predictor.logits([shots[job].network_input for job in ready]) if ready else ()
+            current, reads = reads, {pictures: pool.submit(read, pictures) for pictures in batch}
+            ready = [pictures for pictures, done in current.items() if done.result()]
+            logits = predict(ready) if ready else ()
             last, writes = writes, [pool.submit(write, *each) for each in zip(ready, logits, strict=True)]
             for written in last:
                 written.result()
             progress.update(len(current))
 
         in_flight = [0, 0]  # the pixels of the batches in `writes` and `reads`
-        for batch, pixels in _batches(jobs, batch_size or predictor.runtime.batch_size):
+        for batch, pixels in _batches(photos, batch_size or predictor.runtime.batch_size):
             while any(in_flight) and sum(in_flight) + pixels > PIXELS_IN_FLIGHT:
                 advance([])
                 in_flight = [in_flight[1], 0]
@@ -104,17 +122,17 @@ def run_jobs(
     return [problems[job] for job in jobs if job in problems]
 
 
-def _batches(jobs: Sequence[Job], batch_size: int) -> Iterator[tuple[list[Job], int]]:
+def _batches(photos: Sequence[Pictures], batch_size: int) -> Iterator[tuple[list[Pictures], int]]:
     """Each with its number of pixels. Large photos make short batches."""
-    batch: list[Job] = []
+    batch: list[Pictures] = []
     total = 0
-    for job in jobs:
+    for pictures in photos:
         pixels = 0
         with suppress(WsodError):  # reported when the photo is read
-            pixels = count_pixels(job.image)
+            pixels = count_pixels(pictures[0].image)
         if batch and (len(batch) == batch_size or total + pixels > PIXELS_IN_FLIGHT // 3):
             yield batch, total
             batch, total = [], 0
-        batch.append(job)
+        batch.append(pictures)
         total += pixels
     yield batch, total

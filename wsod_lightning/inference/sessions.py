@@ -14,7 +14,7 @@ onnxruntime.disable_telemetry_events()  # on Windows, where some builds ignore O
 
 
 class Graph:
-    """An ONNX graph with one output. Any thread may call it. `name` stands for it in messages."""
+    """An ONNX graph. Any thread may call it. `name` stands for it in messages."""
 
     def __init__(self, content: bytes, name: object, device: str = "cpu", frugal: bool = False) -> None:
         """`frugal` gives memory back after each call, for inputs whose size varies widely."""
@@ -26,9 +26,15 @@ class Graph:
         self._lock = threading.Lock()
 
     def __call__(self, all_cores: bool, **inputs: np.ndarray) -> np.ndarray:
+        """Its first output."""
+        return next(iter(self.outputs(all_cores, **inputs).values()))
+
+    def outputs(self, all_cores: bool, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         """One call on each core never waits for another, while the threads of one call meet after every operator."""
         on_cpu = self.providers[0][0] == "CPUExecutionProvider"
-        return self.session(self.threads if all_cores and on_cpu else 1).run(None, inputs)[0]
+        session = self.session(self.threads if all_cores and on_cpu else 1)
+        values = session.run(None, {each.name: inputs[each.name] for each in session.get_inputs()})
+        return {each.name: value for each, value in zip(session.get_outputs(), values, strict=True)}
 
     def session(self, threads: int = 1) -> onnxruntime.InferenceSession:
         with self._lock:

@@ -17,6 +17,7 @@ class Shot:
     photo: Photo
     view: np.ndarray  # uint8 sRGB [H, W, 3]: what the model looks at
     network_input: np.ndarray
+    depth: np.ndarray | None = None  # as `read_depth` gives it
 
 
 def view_of(photo: Photo) -> np.ndarray:

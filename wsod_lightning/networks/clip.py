@@ -8,14 +8,17 @@ import torch.nn.functional as F
 from open_clip import CLIP
 from torch import Tensor
 
+from wsod_lightning.errors import WsodError
 from wsod_lightning.networks.layers import Normalise, resized
-from wsod_lightning.networks.weights import fetching
+from wsod_lightning.networks.weights import fetching, parameters_digest, published_clip
 
 
-def load_clip(name: str, pretrained: str | None) -> CLIP:
+def load_clip(name: str, pretrained: str | None, checksum: str | None = None) -> CLIP:
     """A frozen model in eval mode. Its weights are random only when `pretrained` is None."""
     with fetching(f"CLIP {name} ({pretrained})"):
-        clip = open_clip.create_model(name, pretrained, require_pretrained=pretrained is not None)
+        clip = open_clip.create_model(**published_clip(name, pretrained), require_pretrained=pretrained is not None)
+    if checksum and checksum != parameters_digest(clip):
+        raise WsodError(f"The weights of CLIP {name} are not those that the model was trained on. Fetch them again.")
     return clip.requires_grad_(False).eval()
 
 

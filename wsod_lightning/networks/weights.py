@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from wsod_lightning.digests import digest
 from wsod_lightning.errors import WsodError
 
 
@@ -60,3 +61,8 @@ def weights_digest(weights: Mapping[str, Tensor]) -> str:
         content.update(name.encode())
         content.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     return content.hexdigest()
+
+
+def parameters_digest(network: nn.Module) -> str:
+    """Of the values alone, since a library may rename or reorder its own."""
+    return digest(sorted(weights_digest({"": parameter}) for parameter in network.parameters()))

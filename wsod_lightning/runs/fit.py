@@ -75,7 +75,8 @@ def fit_and_test(
             if refresh:
                 snapshot = refresh.snapshot(module.to(trainer.strategy.root_device).eval())
                 write_pseudo_labels(snapshot, run_dir, settings.data.batch_size)
-            predictor, scores = Predictor.load(run_dir.model, str(trainer.strategy.root_device), classes_in(module)), {}
+            device, scores = str(trainer.strategy.root_device), {}
+            predictor = Predictor.load(run_dir.model, device, classes_in(module), exact=True)
             for name, test_set in files.tests.items():
                 scores[name] = _score(predictor, test_set, run_dir.predictions / name, settings.data)
                 tracker.log(f"test/{name}", scores[name])
@@ -99,7 +100,7 @@ def quieten_lightning() -> None:
 
 
 def _score(predictor: Predictor, test_set: ScoredSet, folder: Path, data: Data) -> dict[str, float]:
-    """As `wsod predict` and `wsod score` do it, so that the figures are those of the maps that users get."""
+    """As `wsod predict --exact` and `wsod score` do it, so that the figures are those of the maps that users get."""
     jobs = [Job(sample.image, sample.depth, folder / f"{sample.name}.png") for sample in test_set.samples]
     if problems := run_jobs(predictor, jobs, batch_size=data.batch_size):
         raise WsodError("\n".join(problems))

@@ -1,0 +1,44 @@
+"""Runs a model's stages in ONNX Runtime, without PyTorch."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from wsod_lightning.errors import WsodError
+from wsod_lightning.inference.sessions import Graph
+
+# Some words, and then whether to take all cores and a photo's `image`, `logits` and `tokens`, to logits [K, h, w].
+Hearing = Callable[[Sequence[str], bool, dict[str, np.ndarray]], np.ndarray]
+
+
+class GraphRuntime:
+    """`network` takes `image` to `logits` and `tokens`."""
+
+    def __init__(
+        self, network: Graph, size: int, uses_depth: bool, refiner: bytes | None, hearing: Hearing | None
+    ) -> None:
+        self.network, self.size, self.uses_depth, self.refiner = network, size, uses_depth, refiner
+        self.hearing, self.hears_words, self.batch_size = hearing, hearing is not None, 4 * network.threads
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        return np.stack(self._each(lambda pixels: self._encode(pixels, len(inputs) == 1)["logits"][0, 0], inputs))
+
+    def tokens(self, pixels: np.ndarray) -> np.ndarray:
+        if "tokens" not in (encoding := self._encode(pixels, True)):
+            raise WsodError(f"{self.network.name} gives no patch features. Use its .safetensors file.")
+        return encoding["tokens"][0]
+
+    def word_logits(self, inputs: np.ndarray, words: Sequence[Sequence[str]]) -> list[np.ndarray]:
+        hearing, alone = self.hearing, len(inputs) == 1
+        assert hearing is not None
+        return self._each(lambda pixels, own: hearing(own, alone, self._encode(pixels, alone)), inputs, words)
+
+    def _encode(self, pixels: np.ndarray, all_cores: bool) -> dict[str, np.ndarray]:
+        image = pixels[None] / np.float32(255)
+        return {"image": image} | self.network.outputs(all_cores, image=image)
+
+    def _each(self, work: Callable[..., np.ndarray], *arguments: Iterable[object]) -> list[np.ndarray]:
+        """Photo by photo: int8 scales are found per call, and a map must not depend on the rest of its batch."""
+        with ThreadPoolExecutor(self.network.threads) as pool:
+            return list(pool.map(work, *arguments))
