@@ -19,7 +19,7 @@ data:
   batch_size: 8
   min_epoch_images: 400
 network:
-  fusion: null
+  fusion: after_trunk
   freeze_backbone: true
 csel:
   size: 160

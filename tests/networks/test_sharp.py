@@ -37,5 +37,7 @@ def test_the_bilateral_filter_moves_an_outline_onto_an_edge_beside_it():
 
 def test_the_fast_network_exports_to_onnx(tiny, tmp_path):
     backbone = DinoBackbone(str(tiny / "dino"), [1, 2])
-    save_model(SodNetwork(backbone, SharpDecoder(backbone.channels, True), 98, True), tmp_path / "fast.safetensors")
+    network = SodNetwork(backbone, SharpDecoder(backbone.channels, True), 98, True, "after_trunk")
+    network.fusion.inlet.weight.data.normal_()
+    save_model(network, tmp_path / "fast.safetensors")
     assert export(tmp_path / "fast.safetensors", tmp_path / "fast.onnx") < 1e-5

@@ -57,7 +57,7 @@ def test_depth_matters_and_its_direction_does_not(tiny, fusion):
         torch.rand(2, 3, 56, 56),
         torch.rand(2, 1, 56, 56),
     )
-    for weight in network.fusion.inlets.parameters() if network.fusion else []:
+    for weight in network.fusion.inlet.parameters() if network.fusion else []:
         weight.data.normal_(std=10)
     first, turned, other = (network.eval().logits(Inputs(photo, each)) for each in (depth, 1 - depth, depth.flip(0)))
     assert (first - turned).abs().max() < (first - other).abs().max() / 20

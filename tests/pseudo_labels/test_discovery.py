@@ -26,7 +26,8 @@ def graph_of(layout, depth=None):
     torch.manual_seed(0)
     tokens = F.one_hot(layout, 32).permute(2, 0, 1) + 0.05 * torch.randn(32, 22, 22)
     pixels = torch.full((1, 3, 22, 22), 0.5)
-    return PatchGraph([tokens], Inputs(pixels, None if depth is None else depth[None, None]), DiscoverySettings())
+    inputs = Inputs(pixels, None if depth is None else depth[None, None])
+    return PatchGraph([tokens], inputs, (layout > 0).flatten().float(), DiscoverySettings())
 
 
 def spot(row, column):

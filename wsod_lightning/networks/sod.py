@@ -9,7 +9,7 @@ from wsod_lightning.networks.backbones import Backbone
 from wsod_lightning.networks.devices import laid_out
 from wsod_lightning.networks.fusion import DepthFusion
 from wsod_lightning.networks.layers import FusionStart, Normalise, describe, input_fusion
-from wsod_lightning.networks.stages import Decoder, Encoding, Features, Inputs, SaliencyNetwork, Spec, mean
+from wsod_lightning.networks.stages import Decoder, Encoding, Features, Inputs, SaliencyNetwork, Spec
 from wsod_lightning.networks.word_csel import WordCsel
 
 
@@ -35,7 +35,7 @@ class SodNetwork(SaliencyNetwork):
         self.normalise = Normalise(backbone.mean, backbone.std)
         self.input_fusion = input_fusion(fusion) if fusion and fusion != "after_trunk" else None
         self.backbone = backbone
-        self.fusion = DepthFusion(backbone.channels) if fusion == "after_trunk" else None
+        self.fusion = DepthFusion(backbone.channels, backbone.deepest) if fusion == "after_trunk" else None
         self.decoder, self.csel = decoder, csel
 
     @property
@@ -47,13 +47,12 @@ class SodNetwork(SaliencyNetwork):
         return self.encode(inputs, features).logits
 
     def encode(self, inputs: Inputs, features: Features | None = None) -> Encoding:
-        views = [self.normalise.inputs(view) for view in self.views(inputs)]
+        inputs = self.normalise.inputs(self.turned(inputs))
         if self.input_fusion is not None:
-            seen = [self.backbone(self.input_fusion(view.channels())) for view in views]
-            tokens = mean([maps[self.backbone.deepest] for maps in seen])
-            return Encoding(mean(list(map(self._decode, seen, views))), tokens)
-        maps = self.backbone.tail(features or self.backbone.trunk(views[0].photo))  # Eq. 22
-        return Encoding(mean([self._decode(maps, view) for view in views]), maps[self.backbone.deepest])
+            maps = self.backbone(self.input_fusion(inputs.channels()))
+        else:
+            maps = self.backbone.tail(features or self.backbone.trunk(inputs.photo))  # Eq. 22
+        return Encoding(self._decode(maps, inputs), maps[self.backbone.deepest])
 
     def spec(self) -> Spec:
         return describe(
@@ -69,7 +68,8 @@ class SodNetwork(SaliencyNetwork):
 
     def _decode(self, maps: Sequence[Tensor], inputs: Inputs) -> Tensor:
         if self.fusion is not None:
-            maps = self.fusion(maps, inputs)
+            maps, depth = self.fusion(maps, inputs.depth)
+            inputs = inputs._replace(depth=depth)
         # A model file of version 1 may name a user's decoder, which takes one array.
         return self.decoder(
             list(map(laid_out, maps)), inputs if isinstance(self.decoder, Decoder) else inputs.channels()

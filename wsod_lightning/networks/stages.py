@@ -29,9 +29,14 @@ class Inputs(NamedTuple):
     def channels(self) -> Tensor:
         return self.photo if self.depth is None else torch.cat([self.photo, self.depth], 1)
 
-    def directions(self) -> list["Inputs"]:
-        """With depth in [0, 1] each way round, since no file says whether near is bright or dark."""
-        return [self] if self.depth is None else [self, self._replace(depth=1 - self.depth)]
+    def one_way(self) -> "Inputs":
+        """The same for depth in [0, 1] and for its negative: the lower middle is made the brighter."""
+        if (depth := self.depth) is None:
+            return self
+        rows, columns = (torch.linspace(-1, 1, side, device=depth.device) for side in depth.shape[-2:])
+        nearness = (-3 * ((rows[:, None] - 0.4).square() + (columns - 0.1).square())).exp()  # lopsided, against ties
+        lean = ((depth - 0.5) * (nearness - nearness.mean())).mean((2, 3), keepdim=True)
+        return self._replace(depth=torch.where(lean < 0, 1 - depth, depth))
 
 
 class Features(NamedTuple):
@@ -70,7 +75,7 @@ class Decoder(nn.Module):
 class SaliencyNetwork(nn.Module):
     """What a model file holds.
 
-    With `either_direction`, it predicts the mean for depth each way round, so that the direction cannot matter.
+    With `either_direction`, it has learned from depth each way round, and turns it one way before it predicts.
     `refiner` is the last stage, an ONNX graph that works at the photo's own size: see `inference.refiner`.
     """
 
@@ -86,13 +91,9 @@ class SaliencyNetwork(nn.Module):
         """[B, 1, h, w], from inputs of `size` in [0, 1]. `features` are the trunk's, if they were cached."""
         raise NotImplementedError
 
-    def views(self, inputs: Inputs) -> list[Inputs]:
-        """Those to average over. Training draws one direction for each image instead."""
-        return inputs.directions() if self.either_direction and not self.training else [inputs]
+    def turned(self, inputs: Inputs) -> Inputs:
+        """No file says whether near is bright or dark, so that must not matter."""
+        return inputs.one_way() if self.either_direction and not self.training else inputs
 
     def spec(self) -> Spec:
         raise NotImplementedError
-
-
-def mean(tensors: Sequence[Tensor]) -> Tensor:
-    return tensors[0] if len(tensors) == 1 else torch.stack(list(tensors)).mean(0)

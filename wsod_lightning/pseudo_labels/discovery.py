@@ -33,7 +33,8 @@ class Found(NamedTuple):
 def salient_seeds(graph: PatchGraph, attention: Tensor, contrast: Tensor) -> Tensor:
     """Where DINOv2 attends, and more so where colour and depth stand out too."""
     attended = shares(attention * (contrast + graph.settings.contrast_floor))
-    return attended.lerp(shares(contrast), graph.settings.contrast_share)
+    seeds = attended.lerp(shares(contrast), graph.settings.contrast_share)
+    return shares(graph.raised(seeds, graph.settings.relief_in_seeds))
 
 
 def named_object(graph: PatchGraph, seeds: Tensor, reading: Reading) -> Tensor:
@@ -120,9 +121,10 @@ class Discovery:
         batch = images.batch([index], features).on(torch.device("cpu"))
         assert batch.features is not None
         *tokens, attention = (maps[0] for maps in batch.features.maps)
-        graph = PatchGraph(tokens[-2:], batch.inputs, self.settings)
+        attention = attention.exp().mean(0).flatten()
+        graph = PatchGraph(tokens[-2:], batch.inputs, attention, self.settings)
         contrast = unit_range(torch.from_numpy(handcrafted_saliency(*images.pixels(index))))
-        seeds = salient_seeds(graph, attention.exp().mean(0).flatten(), graph.pooled(contrast[None])[0])
+        seeds = salient_seeds(graph, attention, graph.pooled(contrast[None])[0])
         if read is None:
             maps = [graph.grow(seeds), torch.zeros_like(seeds)]
         else:

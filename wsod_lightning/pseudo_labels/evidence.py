@@ -13,7 +13,7 @@ from wsod_lightning.networks.csel import Csel
 from wsod_lightning.networks.layers import resized
 from wsod_lightning.networks.listener import Listener
 from wsod_lightning.networks.sod import SodNetwork
-from wsod_lightning.networks.stages import CselOutput, Encoding, mean
+from wsod_lightning.networks.stages import CselOutput, Encoding
 from wsod_lightning.pseudo_labels.discovery import Found
 
 
@@ -65,12 +65,12 @@ class Evidence:
     @property
     def matching_map(self) -> Tensor:
         """The paper's sm."""
-        return self._as_map(mean([output.matching_logits for output in self._csel_outputs]))
+        return self._as_map(self._csel_output.matching_logits)
 
     @cached_property
     def category_map(self) -> Tensor:
         """The paper's cm."""
-        return self._own_part(self._as_map(mean([output.category_logits for output in self._csel_outputs])))
+        return self._own_part(self._as_map(self._csel_output.category_logits))
 
     @cached_property
     def word_map(self) -> Tensor:
@@ -82,7 +82,7 @@ class Evidence:
         if listener := self.snapshot.listener:
             return listener.classify_masked(self._patches, mask, self.snapshot.text[self.category])
         csel, text = self.snapshot.csel, self.snapshot.text
-        cosines = mean([csel.classify_masked(view, mask, text) for view in self.batch.inputs.directions()])
+        cosines = csel.classify_masked(self.batch.inputs.one_way(), mask, text)
         return cosines.gather(1, self.category[:, None])[:, 0]
 
     @cached_property
@@ -95,10 +95,10 @@ class Evidence:
         return self.batch.patches
 
     @cached_property
-    def _csel_outputs(self) -> list[CselOutput]:
+    def _csel_output(self) -> CselOutput:
         if listener := self.snapshot.listener:
-            return [listener(self._patches, self._encoding, self.snapshot.text[self.category])]
-        return [self.snapshot.csel(view, self.snapshot.text) for view in self.batch.inputs.directions()]
+            return listener(self._patches, self._encoding, self.snapshot.text[self.category])
+        return self.snapshot.csel(self.batch.inputs.one_way(), self.snapshot.text)
 
     @property
     def _shared(self) -> Tensor:

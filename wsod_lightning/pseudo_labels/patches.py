@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from wsod_lightning.networks.layers import min_max
+from wsod_lightning.networks.relief import relief
 from wsod_lightning.networks.stages import Inputs
 from wsod_lightning.pseudo_labels.settings import DiscoverySettings
 
@@ -17,9 +18,12 @@ def shares(weights: Tensor) -> Tensor:
 
 
 class PatchGraph:
-    """Built from token maps [C, side, side] and the inputs of one image. All else is flat, [side²]."""
+    """Built from token maps [C, side, side] and the inputs of one image. All else is flat, [side²].
 
-    def __init__(self, token_maps: Sequence[Tensor], inputs: Inputs, settings: DiscoverySettings) -> None:
+    `gaze` is a rough saliency map, which tells which way depth runs.
+    """
+
+    def __init__(self, token_maps: Sequence[Tensor], inputs: Inputs, gaze: Tensor, settings: DiscoverySettings) -> None:
         self.settings = settings
         self.side = side = token_maps[0].shape[-1]
         tokens = F.normalize(torch.cat([F.normalize(maps.flatten(1), dim=0) for maps in token_maps]), dim=0)
@@ -27,9 +31,13 @@ class PatchGraph:
 
         colours = _gaussian_kernel(self.pooled(inputs.photo[0]), settings.colour_scale)
         self.kernel = self.likeness.lerp(colours, settings.colour_share)
+        self.relief = torch.ones(side**2)
         if inputs.depth is not None:
+            heights = self.pooled(relief(inputs.depth, gaze.view(1, 1, side, side)).height[0])
+            self.relief = heights[0]
             depths = _gaussian_kernel(self.pooled(inputs.depth[0]), settings.depth_scale)
             self.kernel = self.kernel.lerp(depths, settings.depth_share)
+            self.kernel = self.kernel.lerp(_gaussian_kernel(heights, settings.relief_scale), settings.relief_share)
         self.ridge = settings.ridge * side**2
         self.factor = torch.linalg.cholesky(self.kernel + 1 + self.ridge * torch.eye(side**2))
         self.border = 1 - F.pad(torch.ones(side - 2, side - 2), (1, 1, 1, 1)).flatten()
@@ -39,6 +47,10 @@ class PatchGraph:
         """[C, H, W] to [C, side²]."""
         shrinks = maps.shape[-1] > self.side
         return F.interpolate(maps[None], (self.side, self.side), mode="area" if shrinks else "bilinear")[0].flatten(1)
+
+    def raised(self, values: Tensor, share: float) -> Tensor:
+        """`values`, less that `share` of them where depth shows no relief."""
+        return values.lerp(values * self.relief, share)
 
     def averaged(self, values: Tensor) -> Tensor:
         """Each patch's values, [C, side²], become the mean of those of the patches most like it."""
@@ -51,6 +63,7 @@ class PatchGraph:
         then learns this image's object from all of its patches, which evens out the guess's mistakes.
         """
         affinity = self.kernel @ (shares(seeds) - shares(self.border if background is None else background))
+        affinity = self.raised(min_max(affinity[None])[0], self.settings.relief_in_affinity)
         guess = torch.sigmoid(self.settings.steepness * (min_max(affinity[None])[0] - self.settings.cut))
         saliency = guess - self.ridge * torch.cholesky_solve(guess[:, None], self.factor)[:, 0]
         return saliency / (saliency.max() / self.settings.least_peak).clamp(1e-6, 1)

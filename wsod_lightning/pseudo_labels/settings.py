@@ -9,16 +9,20 @@ class DiscoverySettings:
     contrast_floor: float = 0.35  # attention counts this much where colour and depth do not stand out
     contrast_share: float = 0.35  # of the seeds, that go by colour and depth alone
     word_share: float = 0.2  # of the seeds, that go by the word
+    relief_in_seeds: float = 0.8  # a seed loses this part where nothing stands before its surroundings
 
     # Likeness of patches. Features bleed into an object's surroundings, and colour and depth do not
     colour_share: float = 0.1
     colour_scale: float = 0.03
     depth_share: float = 0.1
     depth_scale: float = 0.02
+    relief_share: float = 0.1
+    relief_scale: float = 0.1
     word_smoothing: float = 0.1  # the temperature at which CLIP's reading is averaged over like patches
 
     # Growing
     cut: float = 0.62  # of the range of affinities. Above one half, since seeds spread too far rather than too little
+    relief_in_affinity: float = 0.15  # as for the seeds
     steepness: float = 15  # of the first guess at that cut
     ridge: float = 15 / 484  # for each patch
     least_peak: float = 0.75  # the ridge lowers a small object, which tightens its outline but must not erase it

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from wsod_lightning.networks.cmsalgan.edges import EdgeModule
 from wsod_lightning.networks.cmsalgan.stream import Decoder, DilatedEncoder, doubling, logit_layer
 from wsod_lightning.networks.layers import describe, resized
-from wsod_lightning.networks.stages import Features, Inputs, SaliencyNetwork, Spec, mean
+from wsod_lightning.networks.stages import Features, Inputs, SaliencyNetwork, Spec
 
 
 class Maps(NamedTuple):
@@ -63,7 +63,7 @@ class Generator(SaliencyNetwork):
         self.edges = EdgeModule(encoders[self.edge_view].channels, edge_width, inlets) if edge_width else None
 
     def logits(self, inputs: Inputs, features: Features | None = None) -> Tensor:
-        return mean([self.maps(view).fused for view in self.views(inputs)])
+        return self.maps(self.turned(inputs)).fused
 
     def maps(self, inputs: Inputs) -> Maps:
         stages = {view: self._encode(view, inputs) for view in self.encoders}

@@ -1,0 +1,47 @@
+from itertools import product
+
+import pytest
+import torch
+
+from wsod_lightning.networks.fusion import DepthFusion
+from wsod_lightning.networks.relief import SIDE, relief
+from wsod_lightning.networks.stages import Inputs
+
+FLOOR = torch.linspace(0, 0.7, SIDE)[:, None].expand(1, 1, SIDE, SIDE)
+BOX = torch.zeros(1, 1, SIDE, SIDE)
+BOX[..., 16:26, 18:28] = 1
+
+
+def test_relief_matches_a_plain_loop():
+    torch.manual_seed(0)
+    depth = 0.1 * torch.rand(SIDE, SIDE)
+    found = relief(depth[None, None], depth[None, None]).height[0, 0]
+
+    def drop(row, column, down, right):
+        places = ([min(max(at, 0), SIDE - 1) for at in (row + k * down, column + k * right)] for k in range(2, 13, 2))
+        return depth[row, column] - min(depth[tuple(place)] for place in places)
+
+    for at in product((0, 5, 20, 43), repeat=2):
+        lines = [min(drop(*at, y, x), drop(*at, -y, -x)) for y, x in [(0, 1), (1, 0), (1, 1), (1, -1)]]
+        assert found[at] == pytest.approx(float((torch.stack(lines) / 0.05).clamp(0, 1).mean()), abs=1e-4)
+
+
+@pytest.mark.parametrize("near_is_bright", [True, False])
+def test_a_box_stands_out_and_a_slanted_floor_does_not(near_is_bright):
+    depth = FLOOR + 0.3 * BOX
+    height, direction = relief(depth if near_is_bright else 1 - depth, BOX)
+    assert torch.equal(height > 0.5, BOX > 0) and direction.item() == pytest.approx(2 * near_is_bright - 1, abs=0.01)
+
+
+def test_flat_depth_has_no_relief():
+    assert not relief(torch.full_like(BOX, 0.5), BOX).height.any()
+
+
+@pytest.mark.parametrize("depth", [FLOOR, FLOOR.mT, BOX, torch.zeros_like(BOX).index_fill(3, torch.arange(12, 32), 1)])
+def test_a_map_and_its_negative_are_turned_the_same_way(depth):
+    torch.testing.assert_close(*(Inputs(BOX, each).one_way().depth for each in (depth, 1 - depth)))
+
+
+def test_the_fusion_starts_as_the_identity():
+    maps = [torch.rand(2, 8, 5, 5), torch.rand(2, 4, 5, 5)]
+    torch.testing.assert_close(DepthFusion([8, 4], 0)(maps, torch.rand(2, 1, 70, 70))[0], maps)
