@@ -209,7 +209,7 @@ def test_each_photo_is_decoded_once_and_few_are_held(rgb_model, monkeypatch, bud
         return photo
 
     monkeypatch.setattr("wsod_lightning.inference.predictor.read_photo", counting)
-    monkeypatch.setattr("wsod_lightning.inference.predict_files.PIXELS_IN_FLIGHT", int(budget * MASK.size))
+    monkeypatch.setattr("wsod_lightning.inference.pipeline.PIXELS_IN_FLIGHT", int(budget * MASK.size))
     for number in range(20):
         save(Path(f"photos/{number}.png"), PHOTO)
     assert predict(rgb_model, "photos", "--style", "cutout") == 0
