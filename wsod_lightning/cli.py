@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import re
+import shlex
 import sys
 from collections.abc import Sequence
 from itertools import pairwise
@@ -103,6 +104,31 @@ def _model_and_images(paths: list[Path]) -> tuple[Path | None, list[Path]]:
     return first, others
 
 
+def _annotate(args: argparse.Namespace) -> None:
+    from wsod_lightning.annotation.annotate import Request, annotate
+    from wsod_lightning.data.files import list_files
+    from wsod_lightning.data.folders import image_folder
+    from wsod_lightning.inference.predictor import Predictor
+    from wsod_lightning.labelling.tags import read_tags
+
+    photos = list_files(image_folder(args.photos))
+    words = dict.fromkeys(photos, args.prompt) if args.prompt else read_tags(args.photos, list(photos), args.labels)
+    predictor = Predictor.load(args.model, args.device, args.allow, args.refine, depth=args.depth is not None)
+    options = {name: getattr(args, name) for name in ("labels", "depth", "model", "formats", "overwrite")}
+    outcome = annotate(predictor, Request(args.photos, photos, words, args.out, tagged=not args.prompt, **options))
+    entries, done = outcome.dataset.entries, len(outcome.dataset.samples)
+    if not predictor.hears_words:
+        print(f"wsod: {args.model} cannot hear a word, so each mask is its photo's salient object.", file=sys.stderr)
+    print(
+        f"Annotated {done} of {len(photos)} photos in {args.out}, as {' and '.join(outcome.dataset.formats)}"
+        + (f"; {outcome.kept} were already done. " if outcome.kept else ". ")
+        + f"Of {len(entries)} masks, {sum(not entry.found for entry in entries)} are empty.\n"
+        + f"They are model-labelled. Check the least confident: wsod review {shlex.quote(str(args.out))}"
+    )
+    if outcome.problems:
+        raise WsodError("\n  ".join(["These photos were left out:", *outcome.problems]))
+
+
 def _score(args: argparse.Namespace) -> None:
     from wsod_lightning.evaluation.scoring import score_folders
 
@@ -177,11 +203,6 @@ def _parser() -> argparse.ArgumentParser:
     # Not nargs="*", with which argparse refuses an option between the model and the images.
     images = predict.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help="image files, or folders")
     images.required = False
-    words = predict.add_mutually_exclusive_group()
-    words.add_argument(
-        "--prompt", action="append", default=[], metavar="WORD", help="find this kind of object. Repeat it for several"
-    )
-    words.add_argument("--labels", type=Path, metavar="FILE", help="a table of each image's own words")
     predict.add_argument("--out", type=Path, required=True, metavar="PATH", help="a folder, or one image's file")
     predict.add_argument("--depth", type=Path, metavar="DIR", help="depth maps, or the depth file of a single image")
     predict.add_argument(
@@ -201,10 +222,28 @@ def _parser() -> argparse.ArgumentParser:
     edges = predict.add_mutually_exclusive_group()
     edges.add_argument("--crf", action="store_true", help="draw the edges with a dense CRF, in place of the refiner")
     predict.add_argument("--exact", action="store_true", help="run PyTorch in float32, which is slower")
-    predict.add_argument("--device", default="auto", help="cpu, cuda, cuda:1, mps (default: a GPU if there is one)")
     predict.add_argument(
         "--batch-size", type=_positive, metavar="N", help="images at a time (default: 8; CUDA, 64; ONNX, 4 a core)"
     )
+
+    annotate = commands.add_parser("annotate", help="make a training set, with a mask for each photo and word")
+    annotate.set_defaults(run=_annotate)
+    annotate.add_argument(
+        "photos", type=Path, metavar="PHOTOS", help="a folder, with its own table or named subfolders"
+    )
+    annotate.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="gets masks, scores.csv and the exports"
+    )
+    annotate.add_argument(
+        "--format",
+        dest="formats",
+        action="append",
+        default=[],
+        choices=["coco", "yolo", "voc"],
+        help="may be repeated (default: coco)",
+    )
+    annotate.add_argument("--model", type=Path, metavar="FILE", help="one of your own (default: the ready model)")
+    annotate.add_argument("--depth", type=Path, metavar="DIR", help="depth maps, for an RGB-D model")
 
     score = commands.add_parser("score", help="measure predicted maps against masks")
     score.set_defaults(run=_score)
@@ -248,17 +287,24 @@ def _parser() -> argparse.ArgumentParser:
         "--vocabulary", type=Path, metavar="FILE", help="one category a line (default: everyday objects)"
     )
 
-    for group in (edges, export):
+    for command in (predict, annotate):
+        words = command.add_mutually_exclusive_group()
+        words.add_argument(
+            "--prompt", action="append", default=[], metavar="WORD", help="find this kind of object. May be repeated"
+        )
+        words.add_argument("--labels", type=Path, metavar="FILE", help="a table of each image's own words")
+        command.add_argument("--device", default="auto", help="cpu, cuda, cuda:1, mps (default: a GPU if there is one)")
+    for group in (edges, annotate, export):
         group.add_argument(
             "--refine",
             action=argparse.BooleanOptionalAction,
             help="draw the edges at full size with the learned refiner (default: if the model was trained with it)",
         )
-    for command in (predict, export):
+    for command in (predict, annotate, export):
         command.add_argument(
             "--allow", action="append", default=[], metavar="CLASS", help="let the model use a class of your own"
         )
-    for options in (existing, export, report):
+    for options in (existing, annotate, export, report):
         options.add_argument("--overwrite", action="store_true", help="also replace files that wsod did not write")
     for command in (score, check, report):
         command.add_argument(

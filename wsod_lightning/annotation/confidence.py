@@ -16,3 +16,8 @@ def confidence(mask: np.ndarray, other: np.ndarray | None = None) -> float:
         second = cv2.resize(other, mask.shape[::-1]) >= SOLID
         score *= (inside & second).sum() / (inside | second).sum()
     return round(float(score), 4)
+
+
+def confidence_of_absence(logits: np.ndarray) -> float:
+    """For an empty mask of a word that need not be in the photo: from 0 if a pixel was as likely as not, to 1."""
+    return round(max(0.0, float(np.tanh(-logits.max() / 2))), 4)
