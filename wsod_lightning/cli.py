@@ -189,6 +189,12 @@ def _label(args: argparse.Namespace) -> None:
     print(f"Wrote {len(labels)} labels to {args.out}. They are model-labelled, by CLIP: check the least confident.")
 
 
+def _review(args: argparse.Namespace) -> None:
+    from wsod_lightning.annotation.review.serve import serve
+
+    serve(args.folder, args.port, not args.no_browser, args.model, args.device, args.allow)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="wsod", description="Salient object masks from a trained model. To train: python -m wsod_lightning"
@@ -245,6 +251,14 @@ def _parser() -> argparse.ArgumentParser:
     annotate.add_argument("--model", type=Path, metavar="FILE", help="one of your own (default: the ready model)")
     annotate.add_argument("--depth", type=Path, metavar="DIR", help="depth maps, for an RGB-D model")
 
+    review = commands.add_parser("review", help="check and mend masks in the browser, least confident first")
+    review.set_defaults(run=_review)
+    review.add_argument("folder", type=Path, metavar="FOLDER", help="the --out of `wsod annotate`, or a run")
+    review.add_argument("--port", type=int, default=0, metavar="N", help="on 127.0.0.1 (default: any free one)")
+    review.add_argument("--no-browser", action="store_true", help="only print the page's address")
+    review.add_argument("--model", type=Path, metavar="FILE", help="for the clicks (default: the folder's own)")
+    review.add_argument("--device", default="auto", help="for that model: cpu, cuda, cuda:1, mps")
+
     score = commands.add_parser("score", help="measure predicted maps against masks")
     score.set_defaults(run=_score)
     score.add_argument("predictions", type=Path, metavar="PREDICTIONS", help="a folder of 8-bit maps, or one map")
@@ -300,7 +314,7 @@ def _parser() -> argparse.ArgumentParser:
             action=argparse.BooleanOptionalAction,
             help="draw the edges at full size with the learned refiner (default: if the model was trained with it)",
         )
-    for command in (predict, annotate, export):
+    for command in (predict, annotate, review, export):
         command.add_argument(
             "--allow", action="append", default=[], metavar="CLASS", help="let the model use a class of your own"
         )

@@ -1,23 +1,25 @@
 """What a review decided, kept in `review/` beside the masks that it is about."""
 
 import hashlib
+import json
 import os
 import time
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from filelock import FileLock
-from pydantic import BaseModel, StringConstraints, ValidationError
+from pydantic import BaseModel, StringConstraints
 
 from wsod_lightning.data.images import write_png
 from wsod_lightning.errors import WsodError
 from wsod_lightning.outputs import remove_drafts, replacing
 
 DECISIONS = Path("review/decisions.json")
+MASK_NAME = r"[0-9a-f]{32}\.png"
 _MASKS = Path("review/masks")
 _GRACE = 24 * 3600  # seconds for which a mask that no decision names may still be in an open page's undo
 
@@ -36,14 +38,31 @@ class Decision:
 class Overtaken(WsodError):
     """Another page has decided on the same mask in the meantime."""
 
+    def __init__(self, decision: Decision | None) -> None:
+        super().__init__("This mask was changed in another window. Here it is as it now stands.")
+        self.decision = decision
 
-class _Row(BaseModel):
-    image: str
-    category: str
+
+class Stored(BaseModel):
+    """A decision as JSON, in the file and in the page."""
+
     verdict: Verdict
     word: str
-    mask: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}\.png$")] | None
+    mask: Annotated[str, StringConstraints(pattern=f"^{MASK_NAME}$")] | None
     drawn: bool
+
+    @classmethod
+    def of(cls, decision: Decision, **more: str) -> Self:
+        mask = decision.mask.name if decision.mask else None
+        return cls(verdict=decision.verdict, word=decision.word, mask=mask, drawn=decision.drawn, **more)
+
+    def decision(self, folder: Path) -> Decision:
+        return Decision(self.verdict, self.word, kept_mask(folder, self.mask) if self.mask else None, self.drawn)
+
+
+class _Row(Stored):
+    image: str
+    category: str
 
 
 class _File(BaseModel):
@@ -53,18 +72,7 @@ class _File(BaseModel):
 
 def read_decisions(folder: Path) -> dict[Key, Decision]:
     """Of an annotated folder or a run. Empty if it was never reviewed."""
-    path = folder / DECISIONS
-    try:
-        rows = _File.model_validate_json(path.read_bytes()).decisions
-    except FileNotFoundError:
-        return {}
-    except ValidationError as error:
-        raise WsodError(f"{path} is damaged, or needs a newer release. Restore it, or move it away.") from error
-    masks = folder / _MASKS
-    return {
-        (row.image, row.category): Decision(row.verdict, row.word, masks / row.mask if row.mask else None, row.drawn)
-        for row in rows
-    }
+    return {key: row.decision(folder) for key, row in _read_rows(folder).items()}
 
 
 def decide(folder: Path, key: Key, decision: Decision | None, replaces: Decision | None = None) -> None:
@@ -72,22 +80,29 @@ def decide(folder: Path, key: Key, decision: Decision | None, replaces: Decision
     path = folder / DECISIONS
     path.parent.mkdir(exist_ok=True)
     with FileLock(path.with_name(".lock")):
-        decisions = read_decisions(folder)
-        if decisions.get(key) != replaces:
-            raise Overtaken("This mask was changed in another window. Here it is as it now stands.")
-        rows = [_row(which, what) for which, what in {**decisions, key: decision}.items() if what]
-        with replacing(path) as draft, draft.open("wb") as file:
-            file.write(_File(format_version=1, decisions=rows).model_dump_json(indent=1).encode())
-            file.flush()
-            os.fsync(file.fileno())
+        rows = _read_rows(folder)
+        former = rows.pop(key).decision(folder) if key in rows else None
+        if former != replaces:
+            raise Overtaken(former)
+        if decision:
+            rows[key] = _Row.of(decision, image=key[0], category=key[1])
+        lines = ",\n".join(json.dumps(vars(row)) for row in rows.values())
+        with replacing(path) as draft:
+            draft.write_text(f'{{"format_version": 1, "decisions": [\n{lines}\n]}}\n')
+            _flush(draft)
+
+
+def kept_mask(folder: Path, name: str) -> Path:
+    return Path(folder, _MASKS, name)
 
 
 def keep_mask(folder: Path, mask: np.ndarray) -> Path:
     """Store a uint8 mask for a decision. It is named by its content, so the file never changes."""
     content = hashlib.sha256(repr(mask.shape).encode())
     content.update(np.ascontiguousarray(mask).data)
-    path = folder / _MASKS / f"{content.hexdigest()[:32]}.png"
+    path = kept_mask(folder, f"{content.hexdigest()[:32]}.png")
     write_png(path, mask)
+    _flush(path)
     return path
 
 
@@ -125,8 +140,17 @@ def apply_decisions(listed: Mapping[Key, Path], decisions: Mapping[Key, Decision
     return dict(masks)
 
 
-def _row(key: Key, decision: Decision) -> _Row:
-    mask = decision.mask.name if decision.mask else None
-    return _Row(
-        image=key[0], category=key[1], verdict=decision.verdict, word=decision.word, mask=mask, drawn=decision.drawn
-    )
+def _read_rows(folder: Path) -> dict[Key, _Row]:
+    path = folder / DECISIONS
+    try:
+        rows = _File.model_validate(json.loads(path.read_bytes())).decisions  # pydantic's JSON refuses some file names
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise WsodError(f"{path} is damaged, or needs a newer release. Restore it, or move it away.") from error
+    return {(row.image, row.category): row for row in rows}
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
