@@ -30,6 +30,7 @@ DATA_PATHS = (
     "data.test",
     "data.audit",
     "data.labels",
+    "data.corrected",
     "data.masks",
     "data.edges",
 )

@@ -17,7 +17,7 @@ name: rgbd_fast
 data:
   size: 308
   batch_size: 8
-  min_epoch_images: 400
+  min_epoch_images: ${adapting:80,400}  # with init, and without
 network:
   fusion: after_trunk
   freeze_backbone: true
@@ -28,9 +28,9 @@ pseudo_labels:
   tau: 2
   temperature: 0.2
 optimizer:
-  lr: 4e-3
+  lr: ${adapting:2e-3,4e-3}
   backbone_lr_scale: 0.0025
   clip_lr_scale: 0.001
   cosine_decay: true
 trainer:
-  max_epochs: 6
+  max_epochs: ${adapting:4,6}

@@ -17,10 +17,12 @@ defaults:
   - _self_
 
 method: weakly_supervised
+init: null  # a model file to start from, or `ready` for the package's own. It also gives the first labels
 
 data:
   audit: null  # masks of some training images, which only measure the pseudo labels
   labels: null  # a table to use in place of the folder's own
+  corrected: null  # a reviewed folder, or masks of some training images. These labels never change
   scenes: null  # counts of drawn scenes, used when there is no `train`
 
 network:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from wsod_lightning.networks.losses import csel_losses, overlap_loss, pixel_position_aware_loss
+from wsod_lightning.networks.losses import correction_loss, csel_losses, overlap_loss, pixel_position_aware_loss
 
 
 def plain_pixel_position_aware(logits, label):
@@ -44,3 +44,9 @@ def test_a_perfect_map_has_a_finite_gradient(value):
     logits = torch.full((1, 1, 8, 8), 200 * value - 100, requires_grad=True)
     overlap_loss(logits, torch.full((1, 1, 8, 8), value)).backward()
     assert logits.grad.isfinite().all()
+
+
+def test_a_correction_pulls_on_a_sure_mistake_and_no_other_label_does():
+    logits, label = torch.full((2, 1, 4, 4), -20.0, requires_grad=True), torch.ones(2, 1, 8, 8)
+    correction_loss(logits, label, torch.tensor([True, False]), weight=5).backward()
+    torch.testing.assert_close(logits.grad.sum((1, 2, 3)), torch.tensor([-5 / 2, 0]))

@@ -139,3 +139,9 @@ def test_a_photo_is_read_once_for_all_of_its_words(training_set, tmp_path, monke
     monkeypatch.setattr("wsod_lightning.caching.arrays.CachedArrays._is_sound", lambda *_: False)  # as in a race
     TrainingSet([training_set.samples[0]] * 3, list("abc"), 56, tmp_path / "other")
     assert read.call_count == 1
+
+
+def test_a_correction_passes_no_refresh_and_no_refiner_and_is_trained_on_more_often(training_set):
+    training_set.correct(2, np.full((56, 56), 3 + 7, np.uint8))
+    assert train(training_set, AddTen(), add_hundred, epochs=3) == [{7, 100}, {7, 100}, {7, 210}]
+    assert sorted(training_set.one_pass()) == [0, 1, 2, 2, 2, 2, 3, 4, 5]

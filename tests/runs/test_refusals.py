@@ -69,7 +69,7 @@ def test_bad_data_is_named_before_training(launch, data, monkeypatch, path, dama
         ("data.limit=0", "data.limit"),
         ("seed=[0,1]", "seed"),
         ("data.nonsense=1", "data.nonsense"),
-        *((f"+{key}=x", f"Nothing in this recipe reads {key}") for key in ("init", "network.weights", "wandb.tags")),
+        *((f"+{key}=x", f"Nothing in this recipe reads {key}") for key in ("start", "network.weights", "wandb.tags")),
         *((f"+{part}.weights=x", f"{part} do not fit.*weights") for part in ("backbone", "loss", "judge", "csel.clip")),
         ("crf.iterations=3", "crf=quick"),
         ("optimizer.backbone_lr_scale=-1", "optimizer.backbone_lr_scale"),

@@ -20,6 +20,8 @@ from wsod_lightning.digests import code_digest, digest, file_digest
 from wsod_lightning.networks.stages import Features, Inputs
 from wsod_lightning.threads import PHOTO_THREADS, in_threads
 
+CORRECTION_REPEATS = 4
+
 
 def unit_range(pixels: Tensor) -> Tensor:
     return pixels.float() / 255
@@ -34,6 +36,7 @@ class Batch(NamedTuple):
     features: Features | None = None
     word_target: Tensor | None = None  # the pseudo label of the row's own word
     present: Tensor | None = None  # bool [B, categories]: all the words of the row's photo
+    corrected: Tensor | None = None  # bool [B]: whether a person drew or checked the label. None without corrections
     patches: Tensor | None = None  # CLIP's, [B, D, g, g], where CSEL learns from them
 
     def on(self, device: torch.device) -> "Batch":
@@ -46,8 +49,8 @@ class Batch(NamedTuple):
             inputs = inputs._replace(words=moved(inputs.words))
         if features and features.tokens is not None:
             features = features._replace(tokens=moved(features.tokens).float())
-        present = None if batch.present is None else moved(batch.present)
-        return batch._replace(inputs=inputs, features=features, present=present)
+        present, corrected = (None if flags is None else moved(flags) for flags in (batch.present, batch.corrected))
+        return batch._replace(inputs=inputs, features=features, present=present, corrected=corrected)
 
     def with_maps(
         self, pixels: Callable[[Tensor], Tensor], features: Callable[[Tensor], Tensor] | None = None
@@ -76,6 +79,10 @@ class ImageSet:
 
     def __len__(self) -> int:
         return len(self.samples)
+
+    def one_pass(self) -> list[int]:
+        """The indices that training draws from."""
+        return list(range(len(self)))
 
     def pixels(self, index: int) -> tuple[np.ndarray, np.ndarray | None]:
         """The photo, uint8 [size, size, 3], and any depth, uint8 [size, size]."""
@@ -110,6 +117,7 @@ class TrainingSet(ImageSet):
         numbers = {name: number for number, name in enumerate(self.category_names)}
         self.categories = [numbers[name] for name in categories]
         self.pseudo_labels = torch.zeros(len(samples), size, size, dtype=torch.uint8)
+        self.corrected: set[int] = set()  # the rows whose label a person drew or checked
         self.patches: CachedArrays | None = None
         self.rows: dict[str, list[int]] = {}  # of each photo, by its name
         for index, sample in enumerate(samples):
@@ -124,7 +132,18 @@ class TrainingSet(ImageSet):
         own = self.pseudo_labels[batch.indices, None]
         union = own if present.sum() == len(indices) else torch.stack(list(map(self.union, indices)))[:, None]
         patches = unpack(self.patches.stack(indices)).maps[0] if self.patches else None
-        return batch._replace(inputs=inputs, target=union, word_target=own, present=present, patches=patches)
+        corrected = torch.tensor([index in self.corrected for index in indices]) if self.corrected else None
+        return batch._replace(
+            inputs=inputs, target=union, word_target=own, present=present, corrected=corrected, patches=patches
+        )
+
+    def one_pass(self) -> list[int]:
+        """Corrections come several times, or the model's own mistakes on the other photos would outvote them."""
+        return super().one_pass() + sorted(self.corrected) * (CORRECTION_REPEATS - 1)
+
+    def correct(self, index: int, label: np.ndarray) -> None:
+        self.pseudo_labels[index] = torch.tensor(label)
+        self.corrected.add(index)
 
     def rows_beside(self, index: int) -> list[int]:
         """All those of this row's photo."""

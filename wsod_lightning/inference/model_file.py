@@ -35,6 +35,8 @@ def save_model(network: nn.Module, path: str | Path, without: str | None = None,
     if refiner := getattr(network, "refiner", None):
         tensors[_REFINER] = torch.from_numpy(np.frombuffer(refiner, np.uint8).copy())
     fields = {"network": network.spec()}  # type: ignore[operator]
+    if corrections := getattr(network, "corrections", 0):
+        fields["corrections"] = corrections
     if without is not None:
         if not isinstance(getattr(network, "backbone", None), DinoBackbone):
             raise WsodError("Only a DINOv2 backbone can be left out of a model file, and this model has none.")
@@ -72,7 +74,7 @@ def load_model(path: str | Path, allow: Collection[str] = ()) -> nn.Module:
         raise WsodError(f"Cannot rebuild the network in {path}: {error}") from error
     if refiner is not None:
         network.refiner = refiner.numpy().tobytes()
-    network.clip_checksum = header.get("clip_checksum")
+    network.clip_checksum, network.corrections = header.get("clip_checksum"), header.get("corrections", 0)
     return network.eval()
 
 
@@ -85,7 +87,7 @@ def read_model(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     except (OSError, SafetensorError) as error:
         raise WsodError(f"Cannot read the model {path}: {error}. Give a run's model.safetensors.") from error
     fields: dict[str, object] = {
-        key: header[key] for key in ("network", "pretrained", "clip_checksum") if key in header
+        key: header[key] for key in ("network", "pretrained", "clip_checksum", "corrections") if key in header
     }
     if header["format_version"] > 1 and header.get("checksum") != _checksum(fields, tensors):
         raise damaged(path)

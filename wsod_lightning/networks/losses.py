@@ -55,6 +55,12 @@ def word_losses(output: CselOutput, targets: Tensor, known: Tensor) -> dict[str,
     }
 
 
+def correction_loss(logits: Tensor, label: Tensor, corrected: Tensor, weight: float = 5) -> Tensor:
+    """Cross-entropy where `corrected` [B]. An IoU barely pulls on a sure mistake, and corrections are of those."""
+    errors = F.binary_cross_entropy_with_logits(logits.float(), resized(label, logits.shape[-2:]), reduction="none")
+    return weight * (errors.mean((1, 2, 3)) * corrected).mean()
+
+
 def overlap_loss(logits: Tensor, label: Tensor) -> Tensor:
     """The square root of one minus the soft IoU, for each image.
 

@@ -83,6 +83,7 @@ class SaliencyNetwork(nn.Module):
         super().__init__()
         self.size, self.uses_depth, self.either_direction = size, uses_depth, either_direction
         self.refiner: bytes | None = None
+        self.corrections = 0  # how many masks that a person drew or checked it has learned from
 
     def forward(self, image: Tensor) -> Tensor:
         return self.logits(Inputs.from_channels(image))

@@ -46,7 +46,7 @@ class LabelRecipe:
     rule: UpdateRule | None  # None keeps round 0
     tau: int  # epochs in a round
     batch_size: int
-    discover: Callable[[TrainingSet, torch.device], Found]
+    discover: Callable[[TrainingSet, torch.device], Found] | None
     refiners: Sequence[Callable[[Pairs], Generator[np.ndarray, None, None]]] = ()
 
 
@@ -72,10 +72,12 @@ class PseudoLabelRefresh(Callback):
         # The last hook before the loader's workers start to prefetch.
         if self.history.rounds:
             return
+        pl_module.eval()
         with self.stopwatch("initial_labels"):
             snapshot = self.snapshot(pl_module)
             self._write_back(trainer, self._first_labels(snapshot, self._share(trainer)))
             self._record(snapshot, epoch=0, confidence=None)
+        pl_module.train()
 
     @torch.no_grad()
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -87,7 +89,7 @@ class PseudoLabelRefresh(Callback):
             snapshot, weights = self.snapshot(pl_module), torch.zeros(2, len(self.data.training))
             self._write_back(trainer, self._propose(trainer, self.recipe.rule, snapshot, weights))
             judged, confidence = self._joined(trainer, weights)
-            self._record(snapshot, epochs, confidence if judged.any() else None)
+            self._record(snapshot, epochs, confidence[judged > 0] if judged.any() else None)
         pl_module.train()
 
     def state_dict(self) -> dict[str, Any]:
@@ -130,7 +132,7 @@ class PseudoLabelRefresh(Callback):
                 self.data.set_pseudo_labels(index, torch.tensor(label))
         if trainer.world_size > 1:
             own = torch.zeros(len(images), 1, 1, dtype=torch.uint8)
-            own[share] = 1
+            own[share], own[sorted(images.corrected)] = 1, trainer.is_global_zero
             for block in (slice(start, start + _BLOCK) for start in range(0, len(images), _BLOCK)):
                 self.data.set_pseudo_labels(block, self._joined(trainer, images.pseudo_labels[block] * own[block]))
 
@@ -138,18 +140,21 @@ class PseudoLabelRefresh(Callback):
         self.report(self.history.record(snapshot, epoch, confidence), self.history.panel())
 
     def snapshot(self, module: Any) -> Snapshot:
-        images = self.data.training
+        images, discover = self.data.training, self.recipe.discover
 
         def found() -> Found:
-            self.found = self.found or self.recipe.discover(images, module.device)
+            assert discover is not None
+            self.found = self.found or discover(images, module.device)
             return self.found
 
         features = self.data.features.get(images)
-        return Snapshot(images, features, module.sod, module.csel, found, module.device, module.listener)
+        return Snapshot(images, features, module.sod, module.csel, discover and found, module.device, module.listener)
 
     def _photos(self, trainer: Trainer) -> list[list[int]]:
-        """The rows whose labels this process makes, by photo."""
-        return list(self.data.training.rows.values())[trainer.global_rank :: trainer.world_size]
+        """The rows whose labels this process makes, by photo. No corrected one is among them."""
+        images = self.data.training
+        open_rows = ([row for row in rows if row not in images.corrected] for rows in images.rows.values())
+        return list(filter(None, open_rows))[trainer.global_rank :: trainer.world_size]
 
     def _share(self, trainer: Trainer) -> list[int]:
         return list(chain(*self._photos(trainer)))

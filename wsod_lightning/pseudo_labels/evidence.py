@@ -25,7 +25,7 @@ class Snapshot:
     features: CachedArrays | None  # the trunk's
     sod: SodNetwork
     trained_csel: Csel | None
-    found: Callable[[], Found]  # runs the discovery, the first time that it is called
+    found: Callable[[], Found] | None  # runs the discovery when first called. None if a trained CSEL stands in
     device: torch.device
     listener: Listener | None = None  # of the SOD network's own CSEL, which then stands for the paper's
 
@@ -57,10 +57,19 @@ class Evidence:
     @cached_property
     def prediction(self) -> Tensor:
         """The paper's m. Of a photo with several words, this word's alone, or each label would grow to the union."""
-        saliency = self._as_map(self._encoding.logits)
-        if (self.snapshot.trained_csel or self.snapshot.listener) and self._shared.any():
-            return torch.where(self._shared, self.category_map, saliency)
-        return self._own_part(saliency)
+        if (self.snapshot.trained_csel or self.snapshot.listener) and self.shared.any():
+            return torch.where(self.shared, self.category_map, self.saliency)
+        return self._own_part(self.saliency)
+
+    @cached_property
+    def saliency(self) -> Tensor:
+        """The SOD network's map of the photo, whatever its words."""
+        return self._as_map(self._encoding.logits)
+
+    @cached_property
+    def named(self) -> Tensor:
+        """CSEL's map of the word, whatever the labels are."""
+        return self._as_map(self._csel_output.category_logits)
 
     @property
     def matching_map(self) -> Tensor:
@@ -70,11 +79,13 @@ class Evidence:
     @cached_property
     def category_map(self) -> Tensor:
         """The paper's cm."""
-        return self._own_part(self._as_map(self._csel_output.category_logits))
+        return self._own_part(self.named)
 
     @cached_property
     def word_map(self) -> Tensor:
         """On the grid of patches: high on the named object, and below zero on what the word ruled out."""
+        if self.snapshot.found is None:
+            return resized(self.named, self._encoding.tokens.shape[-2:], antialias=True)
         return self.snapshot.found().word_maps[self.batch.indices, None].to(self.snapshot.device).float()
 
     def similarity(self, mask: Tensor) -> Tensor:
@@ -101,7 +112,7 @@ class Evidence:
         return self.snapshot.csel(self.batch.inputs.one_way(), self.snapshot.text)
 
     @property
-    def _shared(self) -> Tensor:
+    def shared(self) -> Tensor:
         """[B, 1, 1, 1]: whether a row's photo has other words too."""
         assert self.batch.present is not None
         return self.batch.present.sum(1).view(-1, 1, 1, 1) > 1
@@ -109,7 +120,7 @@ class Evidence:
     def _own_part(self, maps: Tensor) -> Tensor:
         """Of maps that are the same for all of a photo's words: where this word's label leads."""
         assert self.batch.target is not None
-        return maps * (~self._shared | (self.label >= self.batch.target) & (self.label > 0))
+        return maps * (~self.shared | (self.label >= self.batch.target) & (self.label > 0))
 
     def _as_map(self, logits: Tensor) -> Tensor:
         return resized(logits.float(), self.label.shape[-2:]).sigmoid()

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+import torch
 from scipy.special import expit
 
 from wsod_lightning.caching.arrays import CachedArrays
 from wsod_lightning.data.preprocess import resize, to_uint8
 from wsod_lightning.digests import code_digest
-from wsod_lightning.pseudo_labels.evidence import Snapshot
+from wsod_lightning.pseudo_labels.evidence import Evidence, Snapshot
 from wsod_lightning.pseudo_labels.handcrafted import handcrafted_saliency
 
 
@@ -43,5 +44,31 @@ class SelfSupervised:
     use_provided: bool = True
 
     def __call__(self, snapshot: Snapshot, indices: Sequence[int]) -> Iterator[np.ndarray]:
+        assert snapshot.found is not None
         size, objects = snapshot.images.size, snapshot.found().objects
         return (to_uint8(expit(resize(objects[index].float().numpy(), (size, size)))) for index in indices)
+
+
+@dataclass(frozen=True)
+class FromModel:
+    """The maps of the model that the run starts from.
+
+    Its unprompted map has the finer outline, and serves if the word means the same object. Else the word's map does.
+    """
+
+    use_provided: bool
+    batch_size: int
+    hears_words: bool
+    agreement: float = 0.5  # an IoU
+
+    def __call__(self, snapshot: Snapshot, indices: Sequence[int]) -> Iterator[np.ndarray]:
+        for rows in torch.tensor(indices).split(self.batch_size):
+            evidence = Evidence(snapshot, rows.tolist())
+            maps = evidence.saliency
+            if self.hears_words:
+                salient, named = maps > 0.5, evidence.named > 0.5
+                both, either = (part.sum((2, 3), keepdim=True) for part in (salient & named, salient | named))
+                maps = torch.where(
+                    evidence.shared | named.any((2, 3), True) & (both < self.agreement * either), evidence.named, maps
+                )
+            yield from to_uint8(maps[:, 0].cpu().numpy())

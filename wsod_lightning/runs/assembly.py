@@ -1,5 +1,6 @@
 """From a method's settings to its LightningModule, its data and its callbacks."""
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,6 +18,7 @@ from wsod_lightning.caching.image_set import ImageSet, MaskedSet, TrainingSet
 from wsod_lightning.data.masks import read_map, read_mask
 from wsod_lightning.data.preprocess import resize
 from wsod_lightning.errors import WsodError
+from wsod_lightning.inference.model_file import classes_in, load_model
 from wsod_lightning.networks.clip import load_clip
 from wsod_lightning.networks.cmsalgan.discriminator import Discriminator
 from wsod_lightning.networks.cmsalgan.generator import Generator
@@ -24,8 +26,10 @@ from wsod_lightning.networks.cmsalgan.stream import DilatedEncoder
 from wsod_lightning.networks.csel import Csel
 from wsod_lightning.networks.listener import Listener
 from wsod_lightning.networks.sod import SodNetwork
+from wsod_lightning.networks.warm_start import warm_start
 from wsod_lightning.pseudo_labels.callback import LabelRecipe, PseudoLabelRefresh, RoundReport
 from wsod_lightning.pseudo_labels.history import LabelHistory
+from wsod_lightning.pseudo_labels.initial import FromModel
 from wsod_lightning.pseudo_labels.refiner_pool import refine_all
 from wsod_lightning.pseudo_labels.words import rival_words
 from wsod_lightning.runs.components import build
@@ -39,6 +43,8 @@ from wsod_lightning.training.datamodule import ImageData, Loading, SaliencyData,
 from wsod_lightning.training.hardware import loader_workers
 from wsod_lightning.training.module import Optimisation, ReadMask, SaliencyModule, WeaklySupervised
 
+log = logging.getLogger(__name__)
+
 
 class Assembly(NamedTuple):
     module: SaliencyModule
@@ -51,15 +57,15 @@ def weak_supervision(
     settings: WeakSupervision, files: Datasets, trainer: Trainer, report: RoundReport, stopwatch: Stopwatch
 ) -> Assembly:
     rule, refiner = build(settings.update), build(settings.refiner)
-    samples, words = zip(
-        *((each, word) for each in files.training for word in files.categories[each.name]), strict=True
-    )
-    images = TrainingSet(samples, words, settings.data.size, cache_folder(settings.cache_dir))
+    images = _training_set(settings, files)
     loading, validation, validation_mask = _loading(settings, files, trainer)
     data = SaliencyData(images, build(settings.augmentation), loading, validation)
 
     sod = build_network(settings)
+    callbacks = [start_from(files.model, sod, settings)] if files.model else []
+    hears_words = sod.csel is not None  # before it has trained here
     sod.refiner = refiner and refiner.graph
+    sod.corrections += sum(files.corrections.counts()[kind] for kind in ("drawn", "accepted"))
     listener = build_listener(settings, sod, images.category_names) if settings.words else None
     csel = build_csel(settings, images.category_names) if rule and rule.needs_csel and not listener else None
     module = WeaklySupervised(
@@ -70,7 +76,10 @@ def weak_supervision(
     refiners = [partial(refine_all, build(settings.crf), workers=workers)] if settings.crf else []
     refiners += [partial(refine_all, refiner.refine_label, workers=workers, holds_gil=False)] if refiner else []
     initial, discovery = build(settings.initial_labels), build(settings.discovery)
-    recipe = LabelRecipe(initial, rule, settings.pseudo_labels.tau, settings.data.batch_size, discovery, refiners)
+    if hears_words or files.model and len(images) == len(images.rows):  # only a word can part a photo's objects
+        initial = FromModel(initial.use_provided, settings.data.batch_size, hears_words)
+    discover = None if hears_words else discovery
+    recipe = LabelRecipe(initial, rule, settings.pseudo_labels.tau, settings.data.batch_size, discover, refiners)
     history = LabelHistory(images, {name: partial(_mask_reader(settings), path) for name, path in files.audit.items()})
 
     def cache_trunk(*_: object) -> None:
@@ -82,7 +91,16 @@ def weak_supervision(
                 images.patches = clip_patches(listener.clip, discovery.clip_size, images, module.device)
 
     refresh = PseudoLabelRefresh(recipe, data, history, report, stopwatch)
-    return Assembly(module, data, [LambdaCallback(on_fit_start=cache_trunk), refresh], refresh)
+    return Assembly(module, data, [*callbacks, LambdaCallback(on_fit_start=cache_trunk), refresh], refresh)
+
+
+def _training_set(settings: WeakSupervision, files: Datasets) -> TrainingSet:
+    data, rows = settings.data, [(each, word) for each in files.training for word in files.categories[each.name]]
+    images = TrainingSet(*zip(*rows, strict=True), data.size, cache_folder(settings.cache_dir))
+    for index, (sample, word) in enumerate(rows):
+        if (key := (sample.name, word)) in files.corrections.masks:
+            images.correct(index, files.corrections.read(key, (data.size, data.size), data.object_values or ()))
+    return images
 
 
 def build_network(settings: WeakSupervision) -> SodNetwork:
@@ -93,6 +111,32 @@ def build_network(settings: WeakSupervision) -> SodNetwork:
     decoder = build(settings.decoder, channels=backbone.channels)
     fusion = network.fusion or (None if getattr(decoder, "uses_depth", False) else "after_trunk")
     return SodNetwork(backbone, decoder, settings.data.size, settings.data.depth, fusion)  # type: ignore[arg-type]
+
+
+def start_from(path: Path, sod: SodNetwork, settings: WeakSupervision) -> Callback:
+    """Gives `sod` the model's weights, and its CSEL if the recipe has words. The callback keeps its statistics."""
+    with torch.random.fork_rng([]):
+        model = load_model(path, classes_in(sod))
+    if not isinstance(model, SodNetwork):
+        raise WsodError(f"{path} is no weakly supervised model, so it cannot start one. Give another as init.")
+    try:
+        norms = warm_start(sod, model)
+    except WsodError as error:
+        raise WsodError(
+            f"{path} does not fit this recipe:\n{error}\nGive the experiment and the settings that it was trained with."
+        ) from error
+    sod.corrections = model.corrections
+    if model.csel and settings.words:
+        clip = model.csel.clip_name, model.csel.clip_pretrained
+        if clip != (settings.words["clip_name"], settings.words["clip_pretrained"]):
+            raise WsodError(f"{path} hears words through another CLIP. Set discovery.clip to it: {clip}.")
+        sod.csel = model.csel
+        sod.csel.size = settings.words["size"]
+    elif model.csel:
+        log.warning(f"{path} hears words, and the new model will not. To keep that, add words=csel.")
+    elif settings.words:
+        log.warning(f"{path} cannot hear words, so CSEL starts fresh and learns from these photos alone.")
+    return LambdaCallback(on_train_epoch_start=lambda *_: norms.eval())
 
 
 def build_listener(settings: WeakSupervision, sod: SodNetwork, categories: Sequence[str]) -> Listener:

@@ -15,6 +15,7 @@ from wsod_lightning.inference.jobs import Job
 from wsod_lightning.inference.model_file import classes_in
 from wsod_lightning.inference.predict_files import run_jobs
 from wsod_lightning.inference.predictor import Predictor
+from wsod_lightning.networks.stages import SaliencyNetwork
 from wsod_lightning.runs import assembly
 from wsod_lightning.runs.components import build
 from wsod_lightning.runs.datasets import Datasets, ScoredSet
@@ -74,7 +75,7 @@ def fit_and_test(
         with stopwatch("testing"):
             if refresh:
                 snapshot = refresh.snapshot(module.to(trainer.strategy.root_device).eval())
-                write_pseudo_labels(snapshot, run_dir, settings.data.batch_size)
+                write_pseudo_labels(snapshot, run_dir, files.corrections, settings.data)
             device, scores = str(trainer.strategy.root_device), {}
             predictor = Predictor.load(run_dir.model, device, classes_in(module), exact=True)
             for name, test_set in files.tests.items():
@@ -83,6 +84,7 @@ def fit_and_test(
     return {
         "test": scores,
         "pseudo_labels": refresh.history.rounds if refresh else [],
+        "corrections": _corrections(files, module.sod),
         "model_epoch": keeper.epoch,
         "training_images": len(files.training),
         "parameters": sum(parameter.numel() for parameter in module.parameters()),
@@ -97,6 +99,11 @@ def quieten_lightning() -> None:
     logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)
     hints = "many workers|in eval mode|number of training batches|LeafSpec|across ranks is zero|sync_dist=True"
     warnings.filterwarnings("ignore", f".*({hints})")
+
+
+def _corrections(files: Datasets, network: SaliencyNetwork) -> dict[str, int]:
+    counts = files.corrections.counts()
+    return counts | {"inherited": network.corrections - counts["drawn"] - counts["accepted"]}
 
 
 def _score(predictor: Predictor, test_set: ScoredSet, folder: Path, data: Data) -> dict[str, float]:

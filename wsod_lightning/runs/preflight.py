@@ -35,6 +35,10 @@ def _check_files(files: Datasets, object_values: Collection[int]) -> None:
     training = decode_all(files.training, files.masks or audited, object_values)
     tests = {name: decode_all(part.samples, part.masks, object_values) for name, part in files.tests.items()}
     others = [decode_all(part.samples, part.masks, object_values) for part in (files.validation, files.edges) if part]
+    if (corrections := files.corrections).words is None:  # a review's masks are of our own making
+        photos = {sample.name: sample for sample in files.training}
+        drawn = [(photos[name], path) for (name, _), masks in corrections.masks.items() for path in masks]
+        others.append(decode_all([photo for photo, _ in drawn], [path for _, path in drawn], object_values))
     if problems := [problem for decoded in chain(training, *others, *tests.values()) for problem in decoded.problems]:
         more = [f"... and {len(problems) - 20} more. `wsod check` lists them all."] if len(problems) > 20 else []
         raise WsodError("\n".join(problems[:20] + more))
@@ -57,6 +61,10 @@ def data_identity(settings: Settings, files: Datasets) -> dict[str, str]:
     }
     if isinstance(settings, WeakSupervision) and (path := settings.refiner.get("path")):
         identity["refiner file"] = files_digest(paths(path))
+    if isinstance(settings, WeakSupervision) and settings.data.corrected:
+        identity["corrections"] = files.corrections.digest()
+    if files.model:
+        identity["initial model"] = files_digest([files.model])
     if files.masks:
         identity["training masks"] = files_digest(files.masks)
     for name, part in {"validation files": files.validation, "edge files": files.edges}.items():

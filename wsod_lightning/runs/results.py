@@ -25,6 +25,8 @@ def print_results(results: Mapping[str, Any], run_dir: RunDir) -> None:
         console.print(f"How the labels evolved: {run_dir.panel(len(rounds) - 1)}", soft_wrap=True)
     if provided := results.get("provided_labels"):
         console.print(f"The first labels of {provided} images came with the dataset.")
+    if counts := [f"{count} {kind}" for kind, count in results.get("corrections", {}).items() if count]:
+        console.print(f"Masks that a person had a say in: {', '.join(counts)}.", soft_wrap=True)
     if results["model_labelled"]:
         console.print(
             f"The categories of {results['model_labelled']} images are model-labelled. You can correct them in "

@@ -49,6 +49,7 @@ def run(settings: Settings, choices: Mapping[str, str] | None = None) -> None:
         run_dir.claim(identity | preflight.data_identity(settings, files))
         if isinstance(settings, WeakSupervision):
             files = replace(files, categories=_categories(settings, files, run_dir.labels))
+            files = datasets.with_corrections(files)
             run_dir.claim_categories(files.categories)
         if results:
             log.info(f"{run_dir.path} is finished.")

@@ -101,6 +101,7 @@ class Settings(Command):
 class WeakData(Data):
     audit: str | None
     labels: str | None
+    corrected: str | None
     scenes: Annotated[dict[Annotated[str, Field(pattern="^(train|test)$")], PositiveInt], Field(min_length=2)] | None
 
 
@@ -130,6 +131,7 @@ class PseudoLabels(Section):
 
 @dataclass(kw_only=True)
 class WeakSupervision(Settings):
+    init: str | None
     data: WeakData
     optimizer: WeakOptimizer
     network: Network
@@ -228,6 +230,8 @@ METHODS: dict[str, type[Settings | RefinerSettings]] = {
 }
 for _method, _schema in METHODS.items():
     ConfigStore.instance().store(_method, _schema, group="schema")
+# ${adapting:A,B} is A in a run that starts from a model, and B in any other.
+OmegaConf.register_new_resolver("adapting", lambda warm, cold, *, _root_: warm if _root_.init else cold, replace=True)
 
 
 def read_settings(cfg: DictConfig) -> Settings | RefinerSettings:

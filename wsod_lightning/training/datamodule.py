@@ -50,8 +50,8 @@ class ImageData(LightningDataModule):
             self.features[images] = trunk_features(backbone, images, device)
 
     def train_dataloader(self) -> DataLoader[int]:
-        passes = max(1, math.ceil(self.loading.min_epoch_images / len(self.training)))
-        epoch = list(range(len(self.training))) * passes
+        one_pass = self.training.one_pass()
+        epoch = one_pass * max(1, math.ceil(self.loading.min_epoch_images / len(one_pass)))
         # With one process too: the order then depends on the seed and the epoch alone, so a resumed run repeats it.
         sampler: DistributedSampler[int] = DistributedSampler(
             epoch,  # type: ignore[arg-type]

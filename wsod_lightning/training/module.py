@@ -18,7 +18,7 @@ from wsod_lightning.inference.maps import saliency_map
 from wsod_lightning.networks.csel import Csel
 from wsod_lightning.networks.devices import layout_for
 from wsod_lightning.networks.listener import Listener
-from wsod_lightning.networks.losses import csel_losses, word_losses
+from wsod_lightning.networks.losses import correction_loss, csel_losses, word_losses
 from wsod_lightning.networks.sod import SodNetwork
 from wsod_lightning.networks.stages import SaliencyNetwork
 from wsod_lightning.training.checkpoint import upgrade_checkpoint
@@ -164,6 +164,9 @@ class WeaklySupervised(SaliencyModule):
             parts = word_losses(output, lessons.targets, lessons.known)
         if parts:
             total = total + torch.stack(list(parts.values())).mean()  # Eq. 14
+        if batch.corrected is not None:
+            parts["corrections"] = correction_loss(encoding.logits, batch.target, batch.corrected)
+            total = total + parts["corrections"]
         self.log_losses({"saliency": saliency} | parts, total, batch)
         return total
 
