@@ -96,7 +96,8 @@ def weak_supervision(
 
 def _training_set(settings: WeakSupervision, files: Datasets) -> TrainingSet:
     data, rows = settings.data, [(each, word) for each in files.training for word in files.categories[each.name]]
-    images = TrainingSet(*zip(*rows, strict=True), data.size, cache_folder(settings.cache_dir))
+    samples, words = zip(*rows, strict=True)
+    images = TrainingSet(samples, words, data.size, cache_folder(settings.cache_dir))
     for index, (sample, word) in enumerate(rows):
         if (key := (sample.name, word)) in files.corrections.masks:
             images.correct(index, files.corrections.read(key, (data.size, data.size), data.object_values or ()))
