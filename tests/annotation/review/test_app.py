@@ -1,4 +1,5 @@
 import io
+import socket
 import time
 
 import numpy as np
@@ -7,6 +8,7 @@ from PIL import Image
 
 from tests.annotation.review.scenes import GREEN, ON_GREEN, PHOTO, RED, ByColour, decided, exported, iou, saved_mask
 from wsod_lightning.annotation.decisions import Decision, decide, keep_mask
+from wsod_lightning.cli import main
 from wsod_lightning.data.images import write_png
 
 CLICK = {"kind": "click", "point": ON_GREEN, "reach": 2}
@@ -142,3 +144,14 @@ def test_a_decision_whose_word_has_left_the_table_is_still_listed(app_of, folder
     decide(folder, ("a", "fox"), Decision("accepted", "fox", keep_mask(folder, GREEN * np.uint8(255)), drawn=True))
     last = app_of(folder).test_client().get("/token/items").json["items"][-1]
     assert (last["photo"], last["word"], last["confidence"]) == ("a.png", "fox", None)
+
+
+def test_the_command_names_what_keeps_it_from_starting(folder, capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for words, cause in [
+            ([folder.parent], "has no dataset.json"),
+            ([folder, "--model", "none.safetensors"], "no model file"),
+            ([folder, "--port", taken.getsockname()[1]], "Choose another --port"),
+        ]:
+            assert main(["review", *map(str, words)]) == 1
+            assert cause in capsys.readouterr().err

@@ -186,7 +186,9 @@ function refresh() {
 
 function showProgress() {
   const counts = Object.groupBy(items, stateOf);
-  for (const bar of $("progress").children) bar.style.width = `${(100 * (counts[bar.className]?.length ?? 0)) / items.length}%`;
+  for (const bar of $("progress").children) {
+    bar.style.width = `${(100 * (counts[bar.className]?.length ?? 0)) / items.length}%`;
+  }
   const decided = items.length - (counts.open?.length ?? 0);
   $("tally").textContent = `${number(decided)} of ${number(items.length)} decided · least confident first`;
 }
@@ -235,7 +237,8 @@ function showStatus() {
   const waiting = noClicks || (!model?.loaded && "The model is loading. Until it is there, a click waits.");
   $("hint").textContent = $("hint").title = (stage.tool === "click" && waiting) || HINTS[stage.tool];
   const problem = stopped || (exports?.problem && `Saved, but not exported. ${exports.problem}`);
-  const exported = !exports?.formats.length ? "" : exports.behind ? " · exporting…" : ` · ${exports.formats.join(", ")} up to date`;
+  const formats = exports?.formats.join(", ");
+  const exported = !formats ? "" : exports.behind ? " · exporting…" : ` · ${formats} up to date`;
   $("saving").textContent = problem || (decisions.waiting ? "Saving…" : `Saved${exported}`);
   $("saving").className = problem ? "rejected" : "";
   $("stage").classList.toggle("busy", decisions.waiting > 0);

@@ -1,19 +1,12 @@
 // The requests of app.py.
 
-export class Refusal extends Error {
-  constructor(reply) {
-    super(reply.error);
-    this.reply = reply;
-  }
-}
-
 export async function ask(path, body) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   const response = await fetch(path, body === undefined ? {} : post).catch(() => {
     throw new Error("wsod review has stopped. Start it again, and open the new address.");
   });
   const reply = await response.json();
-  if (!response.ok) throw new Refusal(reply);
+  if (!response.ok) throw Object.assign(new Error(reply.error), { reply });
   return reply;
 }
 

@@ -57,8 +57,9 @@ export class Stage {
   // Where the photo lies on the canvas: left, top, width and height.
   #box() {
     const { clientWidth, clientHeight } = this.canvas;
-    const fitted = Math.min((clientWidth - 2 * MARGIN) / this.photo.width, (clientHeight - 2 * MARGIN) / this.photo.height);
-    const [width, height] = [this.photo.width, this.photo.height].map((side) => side * fitted * this.#zoom);
+    const sides = [this.photo.width, this.photo.height];
+    const fitted = Math.min((clientWidth - 2 * MARGIN) / sides[0], (clientHeight - 2 * MARGIN) / sides[1]);
+    const [width, height] = sides.map((side) => side * fitted * this.#zoom);
     return [clientWidth / 2 - this.#centre[0] * width, clientHeight / 2 - this.#centre[1] * height, width, height];
   }
 
@@ -109,8 +110,9 @@ export class Stage {
   #release(event) {
     const drag = this.#drag;
     this.#drag = null;
-    if (drag?.stroke) this.stroked(drag.stroke);
-    else if (drag && !drag.moved && event.type === "pointerup" && onPhoto(drag.point)) this.clicked(drag.point, event.shiftKey);
+    if (!drag) return;
+    if (drag.stroke) this.stroked(drag.stroke);
+    else if (!drag.moved && event.type === "pointerup" && onPhoto(drag.point)) this.clicked(drag.point, event.shiftKey);
   }
 
   // The ring is the brush's outline, or the sign of what a click would do.
@@ -122,7 +124,8 @@ export class Stage {
     this.canvas.style.cursor = this.ring.hidden ? "" : "crosshair";
     if (this.ring.hidden) return;
     const side = `${clicking ? 18 : this.brush}px`;
-    Object.assign(this.ring.style, { left: `${event.offsetX}px`, top: `${event.offsetY}px`, width: side, height: side });
+    const place = { left: `${event.offsetX}px`, top: `${event.offsetY}px` };
+    Object.assign(this.ring.style, { ...place, width: side, height: side });
     this.ring.textContent = !clicking ? "" : this.#isMarked(point) ? "−" : "+";
   }
 
