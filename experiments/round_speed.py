@@ -67,11 +67,10 @@ def second_round(run: Path, *overrides: str) -> tuple[float, float, int]:
     return moments[-1] - moments[-2], moments[-2] - moments[0], images
 
 
-def images_a_second(model: Path, seconds: float = 3) -> float:
-    """In batches, from prepared inputs to logits on the CPU."""
-    predictor = Predictor.load(model)
+def images_a_second(predictor: Any, batch_size: int, seconds: float = 3) -> float:
+    """From prepared inputs to logits on the CPU."""
     size, channels = predictor.runtime.size, 3 + predictor.uses_depth
-    batch = [np.zeros((channels, size, size), np.uint8)] * predictor.runtime.batch_size
+    batch = [np.zeros((channels, size, size), np.uint8)] * batch_size
     predictor.logits(batch)
     start, done = time.perf_counter(), 0
     while time.perf_counter() < start + seconds:
@@ -91,14 +90,15 @@ def main() -> None:
             forms = {"plain": second_round(Path(scratch, "plain"), *overrides, *PLAIN)}
         keep_freed_memory()
         forms["defaults"] = second_round(Path(scratch, "defaults"), f"network.compile={compiled}", *overrides)
-        rate = images_a_second(Path(scratch, "defaults", "model.safetensors"))
+        predictor = Predictor.load(Path(scratch, "defaults", "model.safetensors"))
+        rates = {size: images_a_second(predictor, size) for size in (1, predictor.runtime.batch_size)}
     rows = []
     for name, (seconds, before, images) in forms.items():
         hours = (before + seconds * PAPER_IMAGES / images * PAPER_EPOCHS / cfg.pseudo_labels.tau) / 3600
         rows.append([name, f"{seconds:.1f}", f"{forms['plain'][0] / seconds:.2f}x", f"{hours:.2f}"])
     print(torch.cuda.get_device_name() if on_cuda else f"CPU, {torch.get_num_threads()} threads")
     print_table(["form", "s a round", "speed", f"projected hours, {PAPER_EPOCHS} epochs of {PAPER_IMAGES}"], rows)
-    print(f"Inference: {rate:.0f} images a second")
+    print_table(["batch", "images predicted a second"], [[size, round(rate)] for size, rate in rates.items()])
 
 
 if __name__ == "__main__":
