@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -103,5 +104,5 @@ def _copy_upright(photo: Path, copy: Path) -> None:
     if same_kind and read_layout(photo).orientation in (None, 1):
         shutil.copyfile(photo, copy)
     else:
-        quality = {} if copy.suffix.lower().startswith(".tif") else {"quality": 95}
+        quality: dict[str, Any] = {} if copy.suffix.lower().startswith(".tif") else {"quality": 95}
         Image.fromarray(read_image(photo)).save(copy, **quality)

@@ -49,7 +49,7 @@ def costs(comparison: Comparison) -> pd.DataFrame:
     rows = {}
     for method, runs in comparison.methods.items():
         seeds = {run.seed: run for run in reversed(runs)}.values()  # of two with one seed, the first
-        columns = {
+        columns: dict[str, list[float | None]] = {
             "parameters": [run.parameters for run in seeds],
             "training seconds": [run.seconds for run in seeds],
             "corrections": [sum(run.corrections.values()) for run in seeds],
