@@ -22,7 +22,7 @@ def main() -> None:
     parser.add_argument("datasets", type=Path, nargs="+", help="photos with masks")
     parser.add_argument("--refiner", help="a refiner.onnx other than the package's")
     args = parser.parse_args()
-    predictor, crf, refiner = Predictor.load(args.model), DenseCrf(), load_refiner(args.refiner)
+    predictor, crf, refiner = Predictor.load(args.model, exact=True), DenseCrf(), load_refiner(args.refiner)
     methods = {
         "coarse": lambda photo, logits: to_uint8(saliency_map(logits, photo.shape[:2])),
         "CRF": lambda photo, logits: crf(photo, methods["coarse"](photo, logits)),

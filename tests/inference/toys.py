@@ -6,7 +6,7 @@ from PIL import Image
 from torch import nn
 
 from wsod_lightning.networks.backbones import SegformerBackbone, TimmBackbone
-from wsod_lightning.networks.clip import load_clip
+from wsod_lightning.networks.clip import load_clip, patch_features
 from wsod_lightning.networks.dino import DinoBackbone
 from wsod_lightning.networks.layers import describe
 from wsod_lightning.networks.pyramid import PyramidDecoder
@@ -57,18 +57,20 @@ def sod_network(kind, hidden_size=32):
 
 
 def word_network(tiny, uses_depth=False):
-    """The fast recipes' parts, at random. Each word marks a part of any photo."""
+    """The fast recipes' parts, at random, but that "cat" marks half of the scene."""
     torch.manual_seed(0)
-    clip, backbone = f"local-dir:{tiny / 'clip-vit'}", DinoBackbone(str(tiny / "dino"), [1, 2])
-    csel = WordCsel.untrained(load_clip(clip, None), ["wall", "sky", "floor"], clip, None, 32)
+    name, backbone = f"local-dir:{tiny / 'clip-vit'}", DinoBackbone(str(tiny / "dino"), [1, 2])
+    csel = WordCsel.untrained(clip := load_clip(name, None), ["wall", "sky", "floor"], name, None, 32)
     decoder = SharpDecoder(backbone.channels, uses_depth, even_out=False)
     network = SodNetwork(backbone, decoder, 84, uses_depth, "after_trunk", csel=csel).eval()
+    photo = torch.from_numpy(scene(84, 84)[0]).permute(2, 0, 1)[None] / 255
     with torch.no_grad():
         csel.matching_head[-1].bias += 10
         head = csel.growths[-1].head
         head.weight *= 30
-        seen = Inputs.from_channels(torch.rand(1, 3 + uses_depth, 84, 84))
-        head.bias -= csel(torch.randn(1, 16, 4, 4), network.encode(seen), torch.randn(1, 9, 16) / 4, True)[-1].median()
+        encoding = network.encode(Inputs(photo, photo[:, :1] if uses_depth else None))
+        heard = csel(patch_features(clip, photo, 32), encoding, csel.encode_words(clip, ["cat"])[None], given=True)
+        head.bias -= heard.category_logits.quantile(0.5)
     return network
 
 

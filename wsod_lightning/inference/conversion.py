@@ -31,13 +31,13 @@ def convert_model(path: Path) -> dict[str, bytes]:
     expected = original(scenes)
     assert isinstance(network.backbone, DinoBackbone)
     merge_tokens(network.backbone, original.size)
-    content = as_int8(coarse_graph(network, scenes[:1], path, quick=True)).SerializeToString()
+    content = as_int8(coarse_graph(network, scenes[:1], path)).SerializeToString()
     converted = GraphRuntime(Graph(content, path), original.size, original.uses_depth, None, None)
     check(converted(scenes), expected, INT8_TOLERANCE, path)
     return {"network": content, "refiner": original.refiner or b""}
 
 
-def coarse_graph(network: nn.Module, scenes: np.ndarray, name: object, quick: bool = False) -> onnx.ModelProto:
+def coarse_graph(network: nn.Module, scenes: np.ndarray, name: object) -> onnx.ModelProto:
     """From `image` to `logits`, and of a `SodNetwork` also to `tokens`. Given several scenes, it takes any batch."""
 
     def encode(image: Tensor) -> tuple[Tensor, ...]:
@@ -48,7 +48,7 @@ def coarse_graph(network: nn.Module, scenes: np.ndarray, name: object, quick: bo
     outputs = ["logits", "tokens"] if isinstance(network, SodNetwork) else ["logits"]
     free = {"image": "batch"} if len(scenes) > 1 else None
     return trace(
-        Stage(encode, network), {"image": torch.from_numpy(scenes) / 255}, outputs, name, free=free, quick=quick
+        Stage(encode, network), {"image": torch.from_numpy(scenes) / 255}, outputs, name, free=free, quick=not free
     )
 
 

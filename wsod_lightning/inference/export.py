@@ -41,7 +41,7 @@ def export(
     predictor, scenes = Predictor(original, refine), probes(original.size, original.uses_depth)
     words, refiner = predictor.hear(prompts) if prompts else [], predictor.refiner and predictor.refiner.graph
     with replacing(out) as draft, _or_nothing(out, int8):
-        coarse = coarse_graph(original.network, scenes, model)
+        coarse = coarse_graph(original.network, scenes[:1] if words else scenes, model)
         if int8 and not has_linear_layers(coarse):
             raise WsodError(f"{model} has no linear layers, which are what --int8 speeds up. Export without it.")
         stages, fields = _word_parts(original, words, int8) if original.hears_words else (None, {})

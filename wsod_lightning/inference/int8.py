@@ -16,10 +16,11 @@ def has_linear_layers(graph: onnx.ModelProto) -> bool:
     return any(node.op_type == "MatMul" and node.input[1] in weights for node in graph.graph.node)
 
 
-def as_int8(model: onnx.ModelProto) -> onnx.ModelProto:
+def as_int8(model: onnx.ModelProto, by_token: bool = False) -> onnx.ModelProto:
     """The linear layers to int8. Convolutions run faster in float, and attention gains too little for what it loses.
 
-    ONNX Runtime's own quantiser gives the same graph, but takes seconds over its loop through the channels.
+    `by_token` gives each token a scale of its own, for a network in which a few are far larger than the rest.
+    ONNX Runtime's own quantiser cannot, and takes seconds over its loop through the channels.
     """
     graph = (model := _folded(model)).graph
     weights, nodes = {tensor.name: tensor for tensor in graph.initializer}, []
@@ -28,7 +29,8 @@ def as_int8(model: onnx.ModelProto) -> onnx.ModelProto:
             node.ClearField("attribute")
             node.attribute.append(helper.make_attribute("approximate", "tanh"))
         if node.op_type == "MatMul" and node.input[1] in weights and len(weights[node.input[1]].dims) == 2:
-            layer, tensors = _linear(node.input[0], numpy_helper.to_array(weights[node.input[1]]), node.output[0])
+            weight = numpy_helper.to_array(weights[node.input[1]])
+            layer, tensors = (_linear_by_token if by_token else _linear)(node.input[0], weight, node.output[0])
             nodes += layer
             weights |= {tensor.name: tensor for tensor in tensors}
         else:
@@ -55,6 +57,19 @@ def _linear(source: str, weight: np.ndarray, out: str) -> tuple[list[onnx.NodePr
     ]
     tensors = {f"{out}/weight": np.rint(weight / steps).astype(np.int8), f"{out}/steps": steps}
     return nodes, [numpy_helper.from_array(array, name) for name, array in tensors.items()]
+
+
+def _linear_by_token(source: str, weight: np.ndarray, out: str) -> tuple[list[onnx.NodeProto], list[onnx.TensorProto]]:
+    axes, sizes, peaks, even, product = (f"{out}/{name}" for name in ("axes", "sizes", "peaks", "even", "product"))
+    layer, tensors = _linear(even, weight, product)
+    nodes = [
+        helper.make_node("Abs", [source], [sizes]),
+        helper.make_node("ReduceMax", [sizes, axes], [peaks]),
+        helper.make_node("Div", [source, peaks], [even]),
+        *layer,
+        helper.make_node("Mul", [product, peaks], [out]),
+    ]
+    return nodes, [*tensors, numpy_helper.from_array(np.array([-1], np.int64), axes)]
 
 
 def _folded(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -70,7 +70,9 @@ def _swap_last_axes(graph: Any, values: Any) -> Any:
 
 def _shrink(graph: Any, maps: Any, size: Any, *_: Any) -> Any:
     none = graph.op("Constant", value_t=torch.zeros(0))
-    return graph.op("Resize", maps, none, none, size, mode_s="linear", antialias_i=1, axes_i=[2, 3])
+    return graph.op(
+        "Resize", maps, none, none, size, mode_s="linear", antialias_i=1, exclude_outside_i=1, axes_i=[2, 3]
+    )
 
 
 @contextmanager

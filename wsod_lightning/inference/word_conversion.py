@@ -79,7 +79,7 @@ def patches_graph(clip: CLIP, description: dict[str, Any], int8: bool) -> onnx.M
     stage = Stage(lambda colours: patch_features(clip, colours, size), clip.visual)
     colours = torch.from_numpy(probes(image_size, False)[:1]) / 255
     graph = trace(stage, {"colours": colours}, ["patches"], "CLIP", quick=True)
-    graph = as_int8(graph) if int8 else graph
+    graph = as_int8(graph, by_token=True) if int8 else graph
     patches = torch.from_numpy(Graph(graph.SerializeToString(), "CLIP")(True, colours=colours.numpy()))
     if not (cosine := torch.cosine_similarity(patches, stage(colours)).mean()) >= _LEAST_COSINE:
         raise NotConvertible(f"In ONNX, CLIP's patches have a cosine of only {cosine:.2f} with PyTorch's.")
