@@ -78,7 +78,17 @@ def compare_speed(predictor: Predictor, photos: dict[str, Path], work: Path) -> 
 
 def compare_memory(model: Path, photo: Path, work: Path) -> None:
     def peak(options: str, suffix: str) -> int:
-        command = WSOD, "predict", model, photo, "--out", work / f"out{suffix}", "--device", "cpu", *options.split()
+        command = (
+            WSOD,
+            "predict",
+            model,
+            photo,
+            "--out",
+            work / f"out{suffix}",
+            "--device=cpu",
+            "--exact",
+            *options.split(),
+        )
         return round(cost(*command).megabytes)
 
     rows = [[options, *(peak(options, suffix) for suffix in SAVING)] for options in STYLES]
@@ -94,7 +104,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         photos = {name: enlarged(args.photo, size, work / f"{name}.jpg") for name, size in SIZES.items()}
-        compare_speed(Predictor.load(args.model, "cpu"), photos, work)
+        compare_speed(Predictor.load(args.model, "cpu", exact=True), photos, work)
         print()
         compare_memory(args.model, enlarged(args.photo, HUGE, work / "huge.jpg"), work)
 
