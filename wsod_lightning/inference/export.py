@@ -39,7 +39,7 @@ def export(
     _prepare(model, out, ".onnx", overwrite)
     original = TorchRuntime(model, "cpu", allow)
     predictor, scenes = Predictor(original, refine), probes(original.size, original.uses_depth)
-    words, refiner = predictor.hear(prompts) if prompts else [], predictor.refiner and predictor.refiner.graph
+    words, refiner = predictor.hear(prompts) if prompts else [], predictor.refiner.graph if predictor.refiner else None
     with replacing(out) as draft, _or_nothing(out, int8):
         coarse = coarse_graph(original.network, scenes[:1] if words else scenes, model)
         if int8 and not has_linear_layers(coarse):

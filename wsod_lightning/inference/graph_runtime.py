@@ -8,8 +8,9 @@ import numpy as np
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.sessions import Graph
 
-# Some words, and then whether to take all cores and a photo's `image`, `logits` and `tokens`, to logits [K, h, w].
-Hearing = Callable[[Sequence[str], bool, dict[str, np.ndarray]], np.ndarray]
+# Whether to take all cores, and a photo's `image`, `logits` and `tokens`, to the logits [K, h, w] of some words.
+Finder = Callable[[bool, dict[str, np.ndarray]], np.ndarray]
+Hearing = Callable[[Sequence[str]], Finder]
 
 
 class GraphRuntime:
@@ -30,9 +31,10 @@ class GraphRuntime:
         return encoding["tokens"][0]
 
     def word_logits(self, inputs: np.ndarray, words: Sequence[Sequence[str]]) -> list[np.ndarray]:
-        hearing, alone = self.hearing, len(inputs) == 1
-        assert hearing is not None
-        return self._each(lambda pixels, own: hearing(own, alone, self._encode(pixels, alone)), inputs, words)
+        assert self.hearing is not None
+        # In this thread, where an interrupt can stop a first word's download.
+        finders, alone = list(map(self.hearing, words)), len(inputs) == 1
+        return self._each(lambda pixels, find: find(alone, self._encode(pixels, alone)), inputs, finders)
 
     def _encode(self, pixels: np.ndarray, all_cores: bool) -> dict[str, np.ndarray]:
         image = pixels[None] / np.float32(255)

@@ -12,6 +12,7 @@ import numpy as np
 
 from wsod_lightning.errors import NotConvertible, WsodError
 from wsod_lightning.inference.graph_cache import Converted
+from wsod_lightning.inference.graph_runtime import Finder
 from wsod_lightning.inference.metadata import KEY
 from wsod_lightning.inference.sessions import Graph
 
@@ -63,21 +64,24 @@ class GraphWords:
         self._vectors: dict[str, np.ndarray] = {}
         self._lock = threading.Lock()
 
-    def __call__(self, words: Sequence[str], all_cores: bool, encoding: dict[str, np.ndarray]) -> np.ndarray:
+    def __call__(self, words: Sequence[str]) -> Finder:
         with self._lock:
             try:
                 csel, clip = self._graphs = self._graphs or self._open()
             except NotConvertible as error:
                 raise WsodError(f"{error} Use the .safetensors file with --exact.") from error
             self._vectors |= {word: clip.vector(word) for word in words if word not in self._vectors}
-            vectors = np.stack([self._vectors[word] for word in words])
-        patches = clip.patches(all_cores, colours=encoding["image"][:, :3])
-        groups = np.pad(vectors, [(0, -len(words) % WORDS_AT_ONCE), (0, 0)], "edge")
-        logits = [
-            csel(all_cores, patches=patches, words=group, **encoding)[0]
-            for group in groups.reshape(-1, 1, WORDS_AT_ONCE, groups.shape[1])
-        ]
-        return np.concatenate(logits)[: len(words)]
+            return partial(_find, csel, clip.patches, np.stack([self._vectors[word] for word in words]))
+
+
+def _find(
+    csel: Graph, clip: Graph, vectors: np.ndarray, all_cores: bool, encoding: dict[str, np.ndarray]
+) -> np.ndarray:
+    patches = clip(all_cores, colours=encoding["image"][:, :3])
+    padded = np.pad(vectors, [(0, -len(vectors) % WORDS_AT_ONCE), (0, 0)], "edge")
+    groups = padded.reshape(-1, 1, WORDS_AT_ONCE, vectors.shape[1])
+    logits = [csel(all_cores, patches=patches, words=group, **encoding)[0] for group in groups]
+    return np.concatenate(logits)[: len(vectors)]
 
 
 def _open(content: Callable[[], bytes], name: object, int8: bool, device: str) -> tuple[Graph, ClipGraphs]:

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
 from wsod_lightning.data.files import first_few
 from wsod_lightning.errors import WsodError
-from wsod_lightning.inference.graph_runtime import GraphRuntime, Hearing
+from wsod_lightning.inference.graph_runtime import Finder, GraphRuntime, Hearing
 from wsod_lightning.inference.graph_words import GraphWords
 from wsod_lightning.inference.metadata import damaged, read_header
 from wsod_lightning.inference.sessions import Graph
@@ -42,10 +41,10 @@ def _hearing(model: onnx.ModelProto, header: dict[str, Any], path: Path, device:
         return None
     graph = Graph(words_stage(model).SerializeToString(), path, device)
 
-    def hear(words: Sequence[str], all_cores: bool, encoding: dict[str, np.ndarray]) -> np.ndarray:
+    def hear(words: Sequence[str]) -> Finder:
         if others := [word for word in words if word not in held]:
             raise WsodError(f"{path} hears only {first_few(held)}. Export it with --prompt {others[0]!r}, or none.")
-        return graph(all_cores, **encoding)[0, [held.index(word) for word in words]]
+        return lambda all_cores, encoding: graph(all_cores, **encoding)[0, [held.index(word) for word in words]]
 
     return hear
 
