@@ -15,7 +15,7 @@ if TYPE_CHECKING:  # a photo without a word never imports CLIP
     from open_clip import CLIP
 
 CONTEXT = "a photo of a"  # where the learned prompt starts
-_SYNONYM = 0.85  # the cosine from which a rival says the same as the word, and so is none
+_SYNONYM = 0.5  # the cosine from which a rival says the same as the word, and so is none
 _SMOOTHINGS = 0.1, 0.2  # temperatures, at which CLIP's reading is averaged over the patches that DINOv2 finds alike
 _SCALE = 40  # from cosines to log odds
 _PRESENT, _DECISIVE = -2.0, 50  # the log odds from which a word counts as present, and the slope there
@@ -127,17 +127,18 @@ class WordCsel(nn.Module):
     def _odds(self, patches: Tensor, words: Tensor, blends: Sequence[Tensor], grid: Sequence[int]) -> Tensor:
         """Eq. 6 and 8: [B, K, readings, h, w], the log odds of each word against its rivals."""
         flat, centre = F.normalize(patches.flatten(2), dim=1), self.rivals.mean(0)
-        counts = (words @ self.rivals.T < _SYNONYM).to(flat.dtype)
-        refined = self.context_decoder(words, flat.mT, apart=True)
-        texts = torch.cat([self.rivals.expand(flat.shape[0], -1, -1), refined], 1)
-        cosines = F.normalize(texts - centre, dim=-1) @ flat
-        scores = _SCALE * resized(cosines.unflatten(2, patches.shape[-2:]), grid).flatten(2)
-        readings = []
-        for reading in scores, *(scores @ blend for blend in blends):
-            rivals, own = reading[:, : len(self.rivals)], reading[:, len(self.rivals) :]
-            best = rivals.amax(1, keepdim=True)
-            readings.append(own - best - (counts @ (rivals - best).exp() + 1e-4).log())
-        return torch.stack(readings, 2).unflatten(3, grid)
+
+        def centred(texts: Tensor) -> Tensor:  # without what all prompts have in common
+            return F.normalize(texts - centre, dim=-1)
+
+        def readings(texts: Tensor) -> Tensor:
+            scores = resized((_SCALE * centred(texts) @ flat).unflatten(2, patches.shape[-2:]), grid).flatten(2)
+            return torch.cat([scores, *(scores @ blend for blend in blends)], 2)
+
+        own, rivals = readings(self.context_decoder(words, flat.mT, apart=True)), readings(self.rivals)
+        counts, best = centred(words) @ centred(self.rivals).T < _SYNONYM, rivals.amax(1, keepdim=True)
+        odds = own - best - (counts.to(own.dtype) @ (rivals - best).exp() + 1e-4).log()
+        return odds.unflatten(2, (_READINGS, *grid))
 
     def spec(self) -> Spec:
         return describe(

@@ -38,7 +38,7 @@ def paste(batch: Batch, tokens: Tensor, grid: int) -> Lessons:
     shown = (torch.rand(scenes, _LAYERS) < torch.tensor(_SHOWN)).to(device)
     cut_out = (torch.rand(scenes, _LAYERS) < _CUT_OUT).to(device) & (torch.arange(_LAYERS, device=device) > 0)
     objects = F.grid_sample(
-        labels[rows[:, :_LAYERS].flatten()], places.flatten(0, 1), padding_mode="border", align_corners=False
+        labels[rows[:, :_LAYERS].flatten()], places.flatten(0, 1), "nearest", "border", align_corners=False
     )
     objects = objects.view(scenes, _LAYERS, side, side)
     covers = (places.abs().amax(-1) <= 1) & shown[..., None, None] & (~cut_out[..., None, None] | (objects > 0.5))
