@@ -1,0 +1,60 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+from wsod_lightning.networks.clip import load_clip, text_features
+from wsod_lightning.networks.losses import overlap_loss, word_losses
+from wsod_lightning.networks.stages import CselOutput, Encoding
+from wsod_lightning.networks.word_csel import WordCsel
+
+
+@pytest.fixture
+def clip(tiny):
+    return load_clip(f"local-dir:{tiny / 'clip-vit'}", None)
+
+
+@pytest.fixture
+def csel(clip):
+    torch.manual_seed(0)
+    return WordCsel.untrained(clip, ["sky", "grass", "dog"], "tiny", None, 32).eval()
+
+
+def photo(count=2):
+    return torch.randn(count, 16, 4, 4), Encoding(torch.zeros(count, 1, 8, 8), torch.randn(count, 12, 5, 5))
+
+
+def test_the_prompts_start_as_clips_own(csel, clip):
+    expected = text_features(clip, ["a photo of a cat.", "a photo of a fire hydrant."])
+    torch.testing.assert_close(csel.encode_words(clip, ["cat", "fire hydrant"]), expected, atol=1e-5, rtol=0)
+
+
+def test_a_words_maps_do_not_depend_on_the_words_beside_it(csel):
+    csel.context_decoder.alpha.data.fill_(1)
+    (patches, encoding), words = photo(), F.normalize(torch.randn(2, 3, 16), dim=-1)
+    together, alone = csel(patches, encoding, words, given=True), csel(patches, encoding, words[:, 1:2], given=True)
+    for of_all, of_one in zip(together, alone, strict=True):
+        torch.testing.assert_close(of_all[:, 1:2], of_one, atol=1e-4, rtol=0)
+    assert not torch.allclose(together.category_logits[:, 0], together.category_logits[:, 1], atol=1e-4)
+
+
+def test_a_word_that_matches_nowhere_has_an_empty_map_unless_it_is_given_as_present(csel):
+    csel.matching_head[-1].bias.data.fill_(-20)
+    csel.growths[-1].head.bias.data.fill_(20)
+    arguments = *photo(), F.normalize(torch.randn(2, 1, 16), dim=-1)
+    assert csel(*arguments).category_logits.max() < -10
+    assert csel(*arguments, given=True).category_logits.min() > 0
+
+
+def test_the_losses_are_those_of_each_known_word():
+    torch.manual_seed(0)
+    output = CselOutput(torch.randn(1, 3), torch.randn(1, 3, 4, 4), torch.randn(1, 3, 4, 4))
+    targets = torch.zeros(1, 3, 4, 4)
+    targets[0, 0, :2] = targets[0, 2, 2:] = 1  # the second word is absent, and the third's label is incomplete
+    losses = word_losses(output, targets, torch.tensor([[True, True, False]]))
+    cross_entropy = F.binary_cross_entropy_with_logits
+    expected = {
+        "classification": cross_entropy(output.class_similarity[0, :2], torch.tensor([1.0, 0])),
+        "matching_map": cross_entropy(output.matching_logits[:, :2], targets[:, :2]),
+        "category_map": overlap_loss(output.category_logits[:, :1], targets[:, :1]),
+    }
+    torch.testing.assert_close(losses, expected)
