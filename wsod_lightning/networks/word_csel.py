@@ -14,12 +14,13 @@ from wsod_lightning.networks.stages import CselOutput, Encoding, Spec
 if TYPE_CHECKING:  # a photo without a word never imports CLIP
     from open_clip import CLIP
 
-CONTEXT = "a photo of a"  # where the learned prompt starts
+CONTEXT = "a cropped photo of the"  # where the learned prompt starts
 _SYNONYM = 0.5  # the cosine from which a rival says the same as the word, and so is none
-_SMOOTHINGS = 0.1, 0.2  # temperatures, at which CLIP's reading is averaged over the patches that DINOv2 finds alike
+_SMOOTHING = 0.15  # the temperature at which CLIP's reading is averaged over the patches that DINOv2 finds alike
 _SCALE = 40  # from cosines to log odds
 _PRESENT, _DECISIVE = -2.0, 50  # the log odds from which a word counts as present, and the slope there
-_READINGS = 1 + len(_SMOOTHINGS)
+_TRANSLATED = 0.4  # the share of the translated tokens in the last reading
+_READINGS = 3  # as CLIP sees the word, averaged over like patches, and joined with the translated tokens
 
 
 def _peak(maps: Tensor) -> Tensor:
@@ -63,6 +64,7 @@ class WordCsel(nn.Module):
         clip_name: str,
         clip_pretrained: str | None,
         size: int,
+        channels: int,
         context_shape: Sequence[int],
         rivals_shape: Sequence[int],
         vocabulary: Sequence[str] = (),
@@ -75,19 +77,22 @@ class WordCsel(nn.Module):
         self.register_buffer("rivals", torch.zeros(*rivals_shape))
         self.context = nn.Parameter(torch.zeros(*context_shape))
         self.context_decoder = ContextDecoder(rivals_shape[1], width=64, layers=1)
+        self.translation = nn.Conv2d(channels, rivals_shape[1], 1)  # the backbone's sharper tokens, in CLIP's terms
+        nn.init.zeros_(self.translation.weight)
+        nn.init.zeros_(self.translation.get_parameter("bias"))
         self.matching_head = nn.Sequential(nn.Conv2d(2 * _READINGS, width, 1), nn.ReLU(), nn.Conv2d(width, 1, 1))
         self.entry = nn.Sequential(nn.Conv2d(4 * _READINGS, width, 3, padding=1), nn.ReLU())
         self.growths = nn.ModuleList(Growth(width) for _ in range(steps))
 
     @classmethod
     def untrained(
-        cls, clip: "CLIP", rivals: Sequence[str], clip_name: str, clip_pretrained: str | None, size: int
+        cls, clip: "CLIP", rivals: Sequence[str], channels: int, clip_name: str, clip_pretrained: str | None, size: int
     ) -> Self:
         from wsod_lightning.networks.clip import text_features, tokenise
 
         context = clip.token_embedding.weight[tokenise([CONTEXT], clip.context_length)[0][1:-1]]
         texts = text_features(clip, [f"{CONTEXT} {name}." for name in rivals])
-        csel = cls(clip_name, clip_pretrained, size, context.shape, texts.shape)
+        csel = cls(clip_name, clip_pretrained, size, channels, context.shape, texts.shape)
         csel.context.data.copy_(context)
         csel.rivals.copy_(texts)
         return csel
@@ -105,10 +110,10 @@ class WordCsel(nn.Module):
 
         The category map shows what is most like the word. Unless the word is `given` as present, it may be empty.
         """
-        tokens = F.normalize(encoding.tokens.float().flatten(2), dim=1)
-        likeness = tokens.mT @ tokens
-        blends = [(likeness / temperature).softmax(1) for temperature in _SMOOTHINGS]
-        odds = self._odds(patches.float(), words, blends, encoding.tokens.shape[-2:])
+        tokens = F.normalize(encoding.tokens.float(), dim=1)
+        likeness = tokens.flatten(2).mT @ tokens.flatten(2)
+        blend = (likeness / _SMOOTHING).softmax(1)
+        odds = self._odds(patches.float(), tokens, words, blend)
         matching = self.matching_head(torch.cat([odds / 4, odds.sigmoid()], 2).flatten(0, 1)).view(odds[:, :, 0].shape)
         presence = _peak(matching)
 
@@ -118,22 +123,31 @@ class WordCsel(nn.Module):
         state = self.entry(cues.flatten(0, 1)).unflatten(0, odds.shape[:2])
         guess = share[:, :, -1:]
         for growth in self.growths:
-            state, logits = growth(state, guess, likeness, blends[0])
+            state, logits = growth(state, guess, likeness, blend)
             guess = logits.sigmoid()
         if not (given or self.training):
             logits = torch.minimum(logits, _DECISIVE * (presence[..., None] - _PRESENT))
         return CselOutput(presence.flatten(1), matching, logits[:, :, 0])
 
-    def _odds(self, patches: Tensor, words: Tensor, blends: Sequence[Tensor], grid: Sequence[int]) -> Tensor:
+    def translation_loss(self, patches: Tensor, tokens: Tensor) -> Tensor:
+        """How far the translated `tokens` of whole photos are from CLIP's `patches` of them."""
+        translated = self.translation(F.normalize(resized(tokens, patches.shape[-2:], antialias=True), dim=1))
+        return (translated - F.normalize(patches, dim=1)).square().sum(1).mean()
+
+    def _odds(self, patches: Tensor, tokens: Tensor, words: Tensor, blend: Tensor) -> Tensor:
         """Eq. 6 and 8: [B, K, readings, h, w], the log odds of each word against its rivals."""
-        flat, centre = F.normalize(patches.flatten(2), dim=1), self.rivals.mean(0)
+        flat, centre, grid = F.normalize(patches.flatten(2), dim=1), self.rivals.mean(0), tokens.shape[-2:]
+        with torch.no_grad():  # or it would fit the training words, and forget CLIP's others
+            translated = self.translation(tokens).flatten(2)
 
         def centred(texts: Tensor) -> Tensor:  # without what all prompts have in common
             return F.normalize(texts - centre, dim=-1)
 
         def readings(texts: Tensor) -> Tensor:
-            scores = resized((_SCALE * centred(texts) @ flat).unflatten(2, patches.shape[-2:]), grid).flatten(2)
-            return torch.cat([scores, *(scores @ blend for blend in blends)], 2)
+            texts = _SCALE * centred(texts)
+            seen = resized((texts @ flat).unflatten(2, patches.shape[-2:]), grid).flatten(2)
+            averaged = seen @ blend
+            return torch.cat([seen, averaged, averaged + _TRANSLATED * (texts @ translated - averaged)], 2)
 
         own, rivals = readings(self.context_decoder(words, flat.mT, apart=True)), readings(self.rivals)
         counts, best = centred(words) @ centred(self.rivals).T < _SYNONYM, rivals.amax(1, keepdim=True)
@@ -146,6 +160,7 @@ class WordCsel(nn.Module):
             clip_name=self.clip_name,
             clip_pretrained=self.clip_pretrained,
             size=self.size,
+            channels=self.translation.in_channels,
             context_shape=list(self.context.shape),
             rivals_shape=list(self.rivals.shape),
             vocabulary=self.vocabulary,

@@ -13,12 +13,14 @@ _LAYERS = 3  # photos in a scene. One more gives only its word, which is then ab
 _SHOWN = 1.0, 0.85, 0.6  # the chance of each
 _CUT_OUT = 0.7  # the chance that only a photo's object is pasted
 _BLEED = 0.5  # the most that CLIP's view of a pasted patch takes from the scene under it, as in a real scene
+_CONFUSION = 0.45  # the most that a word takes from another in the scene. Real neighbours are related: a cup, a bowl
 
 
 class Lessons(NamedTuple):
     patches: Tensor  # CLIP's, [S, D, g, g]
     tokens: Tensor  # the backbone's, [S, C, h, w]
     rows: Tensor  # [S, K]: the rows of the batch whose words are asked for
+    mixtures: Tensor  # [S, K, B]: the share of each row's word in the word as it is asked
     targets: Tensor  # [S, K, 2h, 2w]
     known: Tensor  # bool [S, K]: false for a word that some photo shows, whose label for it is in another row
 
@@ -34,9 +36,12 @@ def paste(batch: Batch, tokens: Tensor, grid: int) -> Lessons:
         device
     )
 
+    def chance(*shape: int) -> Tensor:
+        return torch.rand(shape).to(device)
+
     places = _placements(scenes, side).to(device)  # [S, layers, side, side, 2]
-    shown = (torch.rand(scenes, _LAYERS) < torch.tensor(_SHOWN)).to(device)
-    cut_out = (torch.rand(scenes, _LAYERS) < _CUT_OUT).to(device) & (torch.arange(_LAYERS, device=device) > 0)
+    shown = chance(scenes, _LAYERS) < torch.tensor(_SHOWN).to(device)
+    cut_out = (chance(scenes, _LAYERS) < _CUT_OUT) & (torch.arange(_LAYERS, device=device) > 0)
     objects = F.grid_sample(
         labels[rows[:, :_LAYERS].flatten()], places.flatten(0, 1), "nearest", "border", align_corners=False
     )
@@ -53,16 +58,21 @@ def paste(batch: Batch, tokens: Tensor, grid: int) -> Lessons:
         return maps.permute(0, 2, 3, 1)[photo, row, column].permute(0, 3, 1, 2)
 
     patches = F.normalize(batch.patches, dim=1)
-    bleed = _BLEED * torch.rand(scenes, 1, 1, 1).to(device)
-    patches = gather(patches, top, grid).lerp(gather(patches, 0 * top, grid), bleed)
+    patches = gather(patches, top, grid).lerp(gather(patches, 0 * top, grid), _BLEED * chance(scenes, 1, 1, 1))
 
+    patches = patches.lerp(F.avg_pool2d(patches, 3, 1, 1, count_include_pad=False), chance(scenes, 1, 1, 1))
+    pasted = gather(tokens, top, tokens.shape[-1])
+    pasted = pasted + chance(scenes, 1, 1, 1) * pasted.mean((2, 3), keepdim=True)  # a real scene's tokens are akin
+
+    own = F.one_hot(rows, len(tokens)).float()
+    mixtures = own.lerp(own[:, torch.randperm(_LAYERS + 1)], _CONFUSION * chance(scenes, _LAYERS + 1, 1))
     words = batch.inputs.words[rows]
     same = words[:, :, None] == words[:, None, :_LAYERS]  # [S, K, layers]
     visible = objects * (top == torch.arange(_LAYERS, device=device).view(-1, 1, 1))
     targets = (same[..., None, None] * visible[:, None]).sum(2)
     in_photo = batch.present[rows[:, None, :_LAYERS], words[:, :, None]]
     known = ~(in_photo & ~same & shown[:, None]).any(2)
-    return Lessons(patches, gather(tokens, top, tokens.shape[-1]), rows, targets, known)
+    return Lessons(patches, pasted, rows, mixtures, targets, known)
 
 
 def _placements(scenes: int, side: int) -> Tensor:
