@@ -13,6 +13,7 @@ defaults:
   - /refiner: none
   - /labeller: none
   - /words: none
+  - /collages: none
   - /backbone/dinov2@discovery.backbone  # the same as backbone=dinov2, so that the two share one cache
   - _self_
 

@@ -60,7 +60,7 @@ def word_network(tiny, uses_depth=False):
     """The fast recipes' parts, at random, but that "cat" marks half of the scene."""
     torch.manual_seed(0)
     name, backbone = f"local-dir:{tiny / 'clip-vit'}", DinoBackbone(str(tiny / "dino"), [1, 2])
-    csel = WordCsel.untrained(clip := load_clip(name, None), ["wall", "sky", "floor"], name, None, 32)
+    csel = WordCsel.untrained(clip := load_clip(name, None), ["wall", "sky", "floor"], 16, name, None, 32)
     decoder = SharpDecoder(backbone.channels, uses_depth, even_out=False)
     network = SodNetwork(backbone, decoder, 84, uses_depth, "after_trunk", csel=csel).eval()
     photo = torch.from_numpy(scene(84, 84)[0]).permute(2, 0, 1)[None] / 255

@@ -16,7 +16,7 @@ def clip(tiny):
 @pytest.fixture
 def csel(clip):
     torch.manual_seed(0)
-    return WordCsel.untrained(clip, ["sky", "grass", "dog"], "tiny", None, 32).eval()
+    return WordCsel.untrained(clip, ["sky", "grass", "dog"], 12, "tiny", None, 32).eval()
 
 
 def photo(count=2):
@@ -24,7 +24,7 @@ def photo(count=2):
 
 
 def test_the_prompts_start_as_clips_own(csel, clip):
-    expected = text_features(clip, ["a photo of a cat.", "a photo of a fire hydrant."])
+    expected = text_features(clip, ["a cropped photo of the cat.", "a cropped photo of the fire hydrant."])
     torch.testing.assert_close(csel.encode_words(clip, ["cat", "fire hydrant"]), expected, atol=1e-5, rtol=0)
 
 

@@ -27,8 +27,9 @@ def test_each_words_target_lies_where_its_features_were_pasted(words, seed):
     lessons = paste(batch, tokens, grid=SIDE)
     asked = batch.inputs.words[lessons.rows][..., None, None].expand(-1, -1, SIDE, SIDE)
     shown, targets = lessons.tokens.gather(1, asked), lessons.targets[..., 1::2, 1::2]
-    assert torch.equal(shown > 0.5, targets > 0.5)
-    assert (lessons.patches.gather(1, asked)[shown > 0] >= 0.5).all()
+    assert torch.equal(shown >= 1, targets > 0.5)
+    assert (lessons.patches.gather(1, asked)[shown >= 1] > 0).all()
+    assert torch.equal(lessons.mixtures.argmax(2), lessons.rows)
 
 
 def test_scenes_hold_several_objects_and_ask_for_an_absent_word():

@@ -14,7 +14,7 @@ from wsod_lightning.inference.model_file import load_model
 from wsod_lightning.networks.devices import has_bfloat16, layout_for, pick_device
 from wsod_lightning.networks.sod import SodNetwork
 from wsod_lightning.networks.stages import Encoding, Inputs
-from wsod_lightning.networks.word_csel import WordCsel
+from wsod_lightning.networks.word_csel import CLIP_BLOCKS, WordCsel
 
 if TYPE_CHECKING:  # a photo without a word never imports CLIP
     from open_clip import CLIP
@@ -56,7 +56,7 @@ class TorchRuntime:
 
         (network, csel), seen = self.word_network(), Inputs.from_channels(self._pixels(inputs))
         with self._precision():
-            encoding, patches = network.encode(seen), patch_features(self.clip(), seen.photo, csel.size)
+            encoding, patches = network.encode(seen), patch_features(self.clip(), seen.photo, csel.size, CLIP_BLOCKS)
         outputs = (
             csel(patches[[row]], Encoding(*(part[[row]] for part in encoding)), self.vectors(own)[None])
             for row, own in enumerate(words)

@@ -25,6 +25,7 @@ from wsod_lightning.inference.tracing import Stage, trace
 from wsod_lightning.networks.clip import load_clip, patch_features
 from wsod_lightning.networks.stages import Encoding, Inputs
 from wsod_lightning.networks.weights import fetching
+from wsod_lightning.networks.word_csel import CLIP_BLOCKS
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ def convert_clip(description: dict[str, Any], context_shape: Sequence[int], int8
 def patches_graph(clip: CLIP, description: dict[str, Any], int8: bool) -> onnx.ModelProto:
     """From `colours`, the photo in a model's `image`, to `patches`."""
     image_size, size = description["sizes"]
-    stage = Stage(lambda colours: patch_features(clip, colours, size), clip.visual)
+    stage = Stage(lambda colours: patch_features(clip, colours, size, CLIP_BLOCKS), clip.visual)
     colours = torch.from_numpy(probes(image_size, False)[:1]) / 255
     graph = trace(stage, {"colours": colours}, ["patches"], "CLIP", quick=True)
     graph = as_int8(graph, by_token=True) if int8 else graph

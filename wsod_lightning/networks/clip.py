@@ -76,22 +76,25 @@ def image_features(clip: CLIP, images: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def patch_features(clip: CLIP, images: Tensor, size: int) -> Tensor:
+def patch_features(clip: CLIP, images: Tensor, size: int, blocks: int = 1) -> Tensor:
     """[B, C, side, side] in the text features' space, from a ViT that sees images in [0, 1] at `size`.
 
     The last block gives only its values, since its attention would mix all patches (MaskCLIP; Zhou et al., 2022).
+    The values of further `blocks` before it are added to them. Those know less of the scene, and more of the patch.
     """
     visual = clip.visual
     patches = visual.conv1(clip_normalise(clip).to(images.device)(resized(images, (size, size), antialias=True)))
     grid = patches.shape[-2:]
     tokens = torch.cat([visual.class_embedding.expand(len(images), 1, -1), patches.flatten(2).mT], 1)
     tokens = visual.ln_pre(tokens + positions_for(visual.positional_embedding, grid))
-    *blocks, last = visual.transformer.resblocks
-    for block in blocks:
-        tokens = block(tokens)
-    weight, bias = last.attn.in_proj_weight.chunk(3)[2], last.attn.in_proj_bias.chunk(3)[2]
-    values = last.attn.out_proj(F.linear(last.ln_1(tokens[:, 1:]), weight, bias))
-    return (visual.ln_post(values) @ visual.proj).mT.unflatten(2, grid)
+    values, left = [], len(visual.transformer.resblocks)
+    for block in visual.transformer.resblocks:
+        if (left := left - 1) < blocks:
+            weight, bias = block.attn.in_proj_weight.chunk(3)[2], block.attn.in_proj_bias.chunk(3)[2]
+            values.append(block.attn.out_proj(F.linear(block.ln_1(tokens[:, 1:]), weight, bias)))
+        if left:
+            tokens = block(tokens)
+    return (visual.ln_post(sum(values)) @ visual.proj).mT.unflatten(2, grid)
 
 
 def positions_for(table: Tensor, grid: Sequence[int]) -> Tensor:

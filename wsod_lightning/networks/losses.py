@@ -65,7 +65,7 @@ def overlap_loss(logits: Tensor, label: Tensor) -> Tensor:
     """The square root of one minus the soft IoU, for each image.
 
     Unlike cross-entropy, the IoU weighs all object sizes alike. The root lets a label pull less the more the network
-    disagrees with it, and such labels are mostly wrong.
+    disagrees with it, and such labels are mostly wrong. An empty label has no IoU, so there the marked share counts.
     """
     return _overlap_errors(logits, label).mean()
 
@@ -75,4 +75,5 @@ def _overlap_errors(logits: Tensor, label: Tensor) -> Tensor:
     label = resized(label, saliency.shape[-2:])
     overlap = (saliency * label).sum((2, 3))
     error = 1 - (overlap + 1) / ((saliency + label).sum((2, 3)) - overlap + 1)
-    return (error + 1e-4).sqrt()  # the root's slope is infinite at zero
+    error = (error + 1e-4).sqrt()  # the root's slope is infinite at zero
+    return torch.where(label.amax((2, 3)) < 0.01, 2 * saliency.mean((2, 3)), error)

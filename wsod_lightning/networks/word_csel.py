@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # a photo without a word never imports CLIP
     from open_clip import CLIP
 
 CONTEXT = "a cropped photo of the"  # where the learned prompt starts
+CLIP_BLOCKS = 4  # whose values `patch_features` adds up, at prediction
 _SYNONYM = 0.5  # the cosine from which a rival says the same as the word, and so is none
 _SMOOTHING = 0.15  # the temperature at which CLIP's reading is averaged over the patches that DINOv2 finds alike
 _SCALE = 40  # from cosines to log odds

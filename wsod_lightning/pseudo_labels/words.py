@@ -20,10 +20,22 @@ SCENERY: Sequence[str] = (
     *("building", "sand", "snow", "cloth", "mountain", "rock", "background", "room", "field", "wood"),
 )
 PEOPLE: Sequence[str] = ("person", "man", "woman", "child", "baby")
+_LIVING = (*PEOPLE, "dog", "cat", "bird", "insect", "butterfly", "snail", "frog", "turtle", "snake", "fish", "wild animal")
+_LIFELESS = (
+    *("car", "boat", "train", "fruit", "vegetable", "food", "flower", "mushroom", "furniture", "appliance", "device"),
+    *("tool", "ball", "bottle", "bowl", "bag", "hat", "musical instrument", "building", "rock", "toy", "object"),
+)
 
 
 def rival_words() -> list[str]:
     return list(dict.fromkeys([*SCENERY, *PEOPLE, *read_vocabulary(None)]))
+
+
+def living_things(clip: CLIP, names: Sequence[str]) -> list[bool]:
+    """Whether each name is nearer to a person or an animal than to any other kind of thing."""
+    kinds = text_features(clip, [PROMPT.format(kind) for kind in (*_LIVING, *_LIFELESS)])
+    nearest = (text_features(clip, [PROMPT.format(name) for name in names]) @ (kinds - kinds.mean(0)).T).argmax(1)
+    return (nearest < len(_LIVING)).tolist()
 
 
 class Reading(NamedTuple):

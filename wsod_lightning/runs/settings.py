@@ -143,6 +143,7 @@ class WeakSupervision(Settings):
     initial_labels: Component
     csel: Component
     discovery: Component
+    collages: Component = field(default_factory=dict)
     words: Component = field(default_factory=dict)
     update: Component = field(default_factory=dict)
     judge: Component = field(default_factory=dict)

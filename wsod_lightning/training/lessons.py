@@ -12,6 +12,7 @@ from wsod_lightning.networks.layers import resized
 _LAYERS = 3  # photos in a scene. One more gives only its word, which is then absent
 _SHOWN = 1.0, 0.85, 0.6  # the chance of each
 _CUT_OUT = 0.7  # the chance that only a photo's object is pasted
+_HALO = 2  # half patches around a cut-out object that come with it, since their features still show it
 _BLEED = 0.5  # the most that CLIP's view of a pasted patch takes from the scene under it, as in a real scene
 _CONFUSION = 0.45  # the most that a word takes from another in the scene. Real neighbours are related: a cup, a bowl
 
@@ -46,7 +47,7 @@ def paste(batch: Batch, tokens: Tensor, grid: int) -> Lessons:
         labels[rows[:, :_LAYERS].flatten()], places.flatten(0, 1), "nearest", "border", align_corners=False
     )
     objects = objects.view(scenes, _LAYERS, side, side)
-    covers = (places.abs().amax(-1) <= 1) & shown[..., None, None] & (~cut_out[..., None, None] | (objects > 0.5))
+    covers = (places.abs().amax(-1) <= 1) & shown[..., None, None] & (~cut_out[..., None, None] | (F.max_pool2d(objects, 2 * _HALO + 1, 1, _HALO) > 0.5))
     top = (covers * torch.arange(_LAYERS, device=device).view(-1, 1, 1)).amax(1, keepdim=True)  # [S, 1, side, side]
 
     def gather(maps: Tensor, layer: Tensor, size: int) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from lightning import LightningModule
 from torch import Tensor, nn
 from torch.optim import Adam, Optimizer
@@ -20,8 +21,9 @@ from wsod_lightning.networks.devices import layout_for
 from wsod_lightning.networks.listener import Listener
 from wsod_lightning.networks.losses import correction_loss, csel_losses, word_losses
 from wsod_lightning.networks.sod import SodNetwork
-from wsod_lightning.networks.stages import SaliencyNetwork
+from wsod_lightning.networks.stages import Encoding, SaliencyNetwork
 from wsod_lightning.training.checkpoint import upgrade_checkpoint
+from wsod_lightning.training.collages import Collages
 from wsod_lightning.training.lessons import paste
 
 SaliencyLoss = Callable[[Tensor, Tensor], Tensor]  # logits, pseudo label
@@ -119,10 +121,11 @@ class WeaklySupervised(SaliencyModule):
         read_mask: ReadMask | None = None,
         compile_network: bool | None = False,
         listener: Listener | None = None,
+        collages: Collages | None = None,
     ) -> None:
         super().__init__(sod, optimisation, read_mask)
         self.csel, self.loss, self.compile_network = csel, loss, compile_network
-        self.listener = listener
+        self.listener, self.collages = listener, collages
         self.train()
 
     def setup(self, stage: str) -> None:
@@ -151,23 +154,24 @@ class WeaklySupervised(SaliencyModule):
         assert batch.target is not None and batch.word_target is not None and batch.inputs.words is not None
         self.set_rate(self.trainer.optimizers[0], self.global_step / self.steps)
         # A batch of another size would be compiled anew, which takes minutes.
-        full = len(batch.indices) == self.trainer.train_dataloader.batch_size  # type: ignore[union-attr]
-        encoding = (self.encode_full_batch if full else self.sod.encode)(batch.inputs, batch.features)
-        total = saliency = self.loss(encoding.logits, batch.target)  # Eq. 27
-        parts = {}
+        full = (photos := len(batch.indices)) == self.trainer.train_dataloader.batch_size  # type: ignore[union-attr]
+        shown = self.collages.added_to(batch, self.sod, fresh_start=batch_idx == 0) if self.collages else batch
+        assert shown.target is not None
+        logits, tokens = (self.encode_full_batch if full else self.sod.encode)(shown.inputs, shown.features)
+        losses, parts = {"saliency": self.loss(logits, shown.target)}, {}  # Eq. 27
+        if batch.corrected is not None:
+            losses["corrections"] = correction_loss(logits[:photos], batch.target, batch.corrected)
         if self.csel is not None:
             parts = csel_losses(self.csel(batch.inputs), batch.inputs.words, batch.word_target)
         elif self.listener is not None:
-            lessons = paste(batch, encoding.tokens.detach(), self.listener.grid)
-            words = self.listener.encode(batch.inputs.words)[lessons.rows]
-            output = self.listener.csel(lessons.patches, encoding._replace(tokens=lessons.tokens), words)
+            assert batch.patches is not None
+            lessons = paste(batch, tokens := tokens[:photos].detach(), self.listener.grid)
+            words = F.normalize(lessons.mixtures @ self.listener.encode(batch.inputs.words), dim=-1)
+            output = self.listener.csel(lessons.patches, Encoding(logits, lessons.tokens), words)
             parts = word_losses(output, lessons.targets, lessons.known)
-        if parts:
-            total = total + torch.stack(list(parts.values())).mean()  # Eq. 14
-        if batch.corrected is not None:
-            parts["corrections"] = correction_loss(encoding.logits, batch.target, batch.corrected)
-            total = total + parts["corrections"]
-        self.log_losses({"saliency": saliency} | parts, total, batch)
+            losses["translation"] = self.listener.csel.translation_loss(batch.patches, tokens)
+        total = torch.stack([*losses.values(), *(part / len(parts) for part in parts.values())]).sum()  # Eq. 14
+        self.log_losses(losses | parts, total, batch)
         return total
 
     def _groups(self) -> dict[float, dict[str, nn.Parameter]]:

@@ -1,0 +1,1 @@
+# The network sees the photos as they are.
