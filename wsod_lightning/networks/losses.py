@@ -76,4 +76,4 @@ def _overlap_errors(logits: Tensor, label: Tensor) -> Tensor:
     overlap = (saliency * label).sum((2, 3))
     error = 1 - (overlap + 1) / ((saliency + label).sum((2, 3)) - overlap + 1)
     error = (error + 1e-4).sqrt()  # the root's slope is infinite at zero
-    return torch.where(label.amax((2, 3)) < 0.01, 2 * saliency.mean((2, 3)), error)
+    return error.where(label.amax((2, 3)) > 0.01, 2 * saliency.mean((2, 3)))

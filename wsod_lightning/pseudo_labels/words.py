@@ -20,7 +20,20 @@ SCENERY: Sequence[str] = (
     *("building", "sand", "snow", "cloth", "mountain", "rock", "background", "room", "field", "wood"),
 )
 PEOPLE: Sequence[str] = ("person", "man", "woman", "child", "baby")
-_LIVING = (*PEOPLE, "dog", "cat", "bird", "insect", "butterfly", "snail", "frog", "turtle", "snake", "fish", "wild animal")
+_LIVING = (
+    *PEOPLE,
+    "dog",
+    "cat",
+    "bird",
+    "insect",
+    "butterfly",
+    "snail",
+    "frog",
+    "turtle",
+    "snake",
+    "fish",
+    "wild animal",
+)
 _LIFELESS = (
     *("car", "boat", "train", "fruit", "vegetable", "food", "flower", "mushroom", "furniture", "appliance", "device"),
     *("tool", "ball", "bottle", "bowl", "bag", "hat", "musical instrument", "building", "rock", "toy", "object"),

@@ -39,6 +39,7 @@ from wsod_lightning.stopwatch import Stopwatch
 from wsod_lightning.threads import cores
 from wsod_lightning.training.augmentation import RandomCrop
 from wsod_lightning.training.cmsalgan_module import CmSalGan
+from wsod_lightning.training.collages import Collages
 from wsod_lightning.training.datamodule import ImageData, Loading, SaliencyData, random_batches
 from wsod_lightning.training.hardware import loader_workers
 from wsod_lightning.training.module import Optimisation, ReadMask, SaliencyModule, WeaklySupervised
@@ -68,9 +69,9 @@ def weak_supervision(
     sod.corrections += sum(files.corrections.counts()[kind] for kind in ("drawn", "accepted"))
     listener = build_listener(settings, sod, images.category_names) if settings.words else None
     csel = build_csel(settings, images.category_names) if rule and rule.needs_csel and not listener else None
-    module = WeaklySupervised(
-        sod, csel, build(settings.loss), _optimisation(settings), validation_mask, settings.network.compile, listener
-    )
+    collages = build_collages(settings, images, sod) if settings.collages else None
+    loss, compiled = build(settings.loss), settings.network.compile
+    module = WeaklySupervised(sod, csel, loss, _optimisation(settings), validation_mask, compiled, listener, collages)
 
     workers = settings.pseudo_labels.workers or max(1, min(32, cores() // trainer.num_devices))
     refiners = [partial(refine_all, build(settings.crf), workers=workers)] if settings.crf else []
@@ -148,6 +149,14 @@ def build_listener(settings: WeakSupervision, sod: SodNetwork, categories: Seque
         sod.csel = sod.csel or build(settings.words, _partial_=True)(clip, rival_words(), channels)
     sod.csel.vocabulary = sorted({*sod.csel.vocabulary, *categories})
     return Listener(sod.csel, clip, categories)
+
+
+def build_collages(settings: WeakSupervision, images: TrainingSet, sod: SodNetwork) -> Collages:
+    if not sod.has_trunk:
+        raise WsodError("Collages need a frozen backbone with no Eq. 1 before it. Set collages=none.")
+    with torch.random.fork_rng([]):
+        living = living_things(build(settings.discovery["clip"])(), images.category_names)
+    return build(settings.collages, _partial_=True)(images, living)
 
 
 def build_csel(settings: WeakSupervision, categories: Sequence[str]) -> Csel:

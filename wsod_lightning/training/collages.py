@@ -81,7 +81,9 @@ class Collages:
         """The same with its own surroundings, which fade out, so that no cut gives it away."""
         small = self._small(self.rows, (_uniform(-0.35, 0.35), _uniform(-0.35, 0.35)), least=0.3)
         reach = self.images.size // 20
-        faded = F.avg_pool2d(F.avg_pool2d(small[:, 4:], (1, 2 * reach + 1), 1, (0, reach)), (2 * reach + 1, 1), 1, (reach, 0))
+        faded = F.avg_pool2d(
+            F.avg_pool2d(small[:, 4:], (1, 2 * reach + 1), 1, (0, reach)), (2 * reach + 1, 1), 1, (reach, 0)
+        )
         return self.empty().lerp(small[:, :4], torch.maximum(2 * faded - 1, small[:, 3:4]))
 
     def perched(self) -> Tensor:

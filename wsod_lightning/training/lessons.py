@@ -47,7 +47,11 @@ def paste(batch: Batch, tokens: Tensor, grid: int) -> Lessons:
         labels[rows[:, :_LAYERS].flatten()], places.flatten(0, 1), "nearest", "border", align_corners=False
     )
     objects = objects.view(scenes, _LAYERS, side, side)
-    covers = (places.abs().amax(-1) <= 1) & shown[..., None, None] & (~cut_out[..., None, None] | (F.max_pool2d(objects, 2 * _HALO + 1, 1, _HALO) > 0.5))
+    covers = (
+        (places.abs().amax(-1) <= 1)
+        & shown[..., None, None]
+        & (~cut_out[..., None, None] | (F.max_pool2d(objects, 2 * _HALO + 1, 1, _HALO) > 0.5))
+    )
     top = (covers * torch.arange(_LAYERS, device=device).view(-1, 1, 1)).amax(1, keepdim=True)  # [S, 1, side, side]
 
     def gather(maps: Tensor, layer: Tensor, size: int) -> Tensor:
