@@ -67,7 +67,7 @@ def word_network(tiny, uses_depth=False):
     with torch.no_grad():
         csel.matching_head[-1].bias += 10
         head = csel.growths[-1].head
-        head.weight *= 30
+        head.weight.normal_(0, 0.5)
         encoding = network.encode(Inputs(photo, photo[:, :1] if uses_depth else None))
         heard = csel(patch_features(clip, photo, 32), encoding, csel.encode_words(clip, ["cat"])[None], given=True)
         head.bias -= heard.category_logits.quantile(0.5)

@@ -19,7 +19,8 @@ CLIP_BLOCKS = 4  # whose values `patch_features` adds up, at prediction
 _SYNONYM = 0.5  # the cosine from which a rival says the same as the word, and so is none
 _SMOOTHING = 0.15  # the temperature at which CLIP's reading is averaged over the patches that DINOv2 finds alike
 _SCALE = 40  # from cosines to log odds
-_PRESENT, _DECISIVE = -2.0, 50  # the log odds from which a word counts as present, and the slope there
+_PRESENT, _DECISIVE = 0.0, 50  # the log odds from which a word counts as present, and the slope there
+_TRUST = 0.5  # in what pasted scenes have taught. In real ones, neighbours are harder to tell apart
 _TRANSLATED = 0.4  # the share of the translated tokens in the last reading
 _READINGS = 3  # as CLIP sees the word, averaged over like patches, and joined with the translated tokens
 
@@ -28,13 +29,19 @@ def _peak(maps: Tensor) -> Tensor:
     return maps.amax((-2, -1), keepdim=True)
 
 
+def _at_zero(layer: nn.Conv2d) -> nn.Conv2d:
+    for weight in layer.parameters():
+        nn.init.zeros_(weight)
+    return layer
+
+
 class Growth(nn.Module):
-    """One step from a guess at the word's objects to a better one, by what DINOv2 finds like them."""
+    """Corrects a guess at the word's objects, by what DINOv2 finds like them."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.mix = nn.Sequential(nn.Conv2d(2 * width + 4, width, 1), nn.ReLU(), nn.Conv2d(width, width, 3, padding=1))
-        self.head = nn.Conv2d(width, 1, 1)
+        self.head = _at_zero(nn.Conv2d(width, 1, 1))
 
     def forward(self, state: Tensor, guess: Tensor, likeness: Tensor, blend: Tensor) -> tuple[Tensor, Tensor]:
         """`state` is [B, K, C, h, w] and `guess` [B, K, 1, h, w]. The matrices are [B, h·w, h·w]."""
@@ -78,9 +85,7 @@ class WordCsel(nn.Module):
         self.register_buffer("rivals", torch.zeros(*rivals_shape))
         self.context = nn.Parameter(torch.zeros(*context_shape))
         self.context_decoder = ContextDecoder(rivals_shape[1], width=64, layers=1)
-        self.translation = nn.Conv2d(channels, rivals_shape[1], 1)  # the backbone's sharper tokens, in CLIP's terms
-        nn.init.zeros_(self.translation.weight)
-        nn.init.zeros_(self.translation.get_parameter("bias"))
+        self.translation = _at_zero(nn.Conv2d(channels, rivals_shape[1], 1))  # the backbone's tokens, in CLIP's terms
         self.matching_head = nn.Sequential(nn.Conv2d(2 * _READINGS, width, 1), nn.ReLU(), nn.Conv2d(width, 1, 1))
         self.entry = nn.Sequential(nn.Conv2d(4 * _READINGS, width, 3, padding=1), nn.ReLU())
         self.growths = nn.ModuleList(Growth(width) for _ in range(steps))
@@ -122,10 +127,10 @@ class WordCsel(nn.Module):
         share = odds.sigmoid() / (_peak(odds).sigmoid() + 1e-6)
         cues = torch.cat([(odds / 4).clamp(min=-3), (below / 4).clamp(min=-3), below.exp(), share], 2)
         state = self.entry(cues.flatten(0, 1)).unflatten(0, odds.shape[:2])
-        guess = share[:, :, -1:]
+        logits = first = 3 * (share[:, :, -1:].logit(0.02) + 1)  # the object: from a quarter of the best patch's match
         for growth in self.growths:
-            state, logits = growth(state, guess, likeness, blend)
-            guess = logits.sigmoid()
+            state, correction = growth(state, logits.sigmoid(), likeness, blend)
+            logits = first + (1 if self.training else _TRUST) * correction
         if not (given or self.training):
             logits = torch.minimum(logits, _DECISIVE * (presence[..., None] - _PRESENT))
         return CselOutput(presence.flatten(1), matching, logits[:, :, 0])

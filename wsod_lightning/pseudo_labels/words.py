@@ -37,6 +37,7 @@ _LIVING = (
 _LIFELESS = (
     *("car", "boat", "train", "fruit", "vegetable", "food", "flower", "mushroom", "furniture", "appliance", "device"),
     *("tool", "ball", "bottle", "bowl", "bag", "hat", "musical instrument", "building", "rock", "toy", "object"),
+    *("crib", "computer mouse", "sausage", "hydrant", "cart", "tower"),
 )
 
 

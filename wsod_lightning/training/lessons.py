@@ -9,11 +9,11 @@ from torch import Tensor
 from wsod_lightning.caching.image_set import Batch
 from wsod_lightning.networks.layers import resized
 
-_LAYERS = 3  # photos in a scene. One more gives only its word, which is then absent
-_SHOWN = 1.0, 0.85, 0.6  # the chance of each
-_CUT_OUT = 0.7  # the chance that only a photo's object is pasted
-_HALO = 2  # half patches around a cut-out object that come with it, since their features still show it
-_BLEED = 0.5  # the most that CLIP's view of a pasted patch takes from the scene under it, as in a real scene
+_LAYERS = 5  # photos in a scene. One more gives only its word, which is then absent
+_SHOWN = 1.0, 0.9, 0.9, 0.8, 0.8  # the chance of each
+_CUT_OUT = 0.4  # the chance that only a photo's object is pasted
+_HALO = 1  # half patches around a cut-out object that come with it, since their features still show it
+_CLIP_BLEED, _TOKEN_BLEED = 0.3, 0.6  # the most that a pasted patch takes from the scene under it, as in a real one
 _CONFUSION = 0.45  # the most that a word takes from another in the scene. Real neighbours are related: a cup, a bowl
 
 
@@ -63,11 +63,12 @@ def paste(batch: Batch, tokens: Tensor, grid: int) -> Lessons:
         return maps.permute(0, 2, 3, 1)[photo, row, column].permute(0, 3, 1, 2)
 
     patches = F.normalize(batch.patches, dim=1)
-    patches = gather(patches, top, grid).lerp(gather(patches, 0 * top, grid), _BLEED * chance(scenes, 1, 1, 1))
+    patches = gather(patches, top, grid).lerp(gather(patches, 0 * top, grid), _CLIP_BLEED * chance(scenes, 1, 1, 1))
 
     patches = patches.lerp(F.avg_pool2d(patches, 3, 1, 1, count_include_pad=False), chance(scenes, 1, 1, 1))
     pasted = gather(tokens, top, tokens.shape[-1])
-    pasted = pasted + chance(scenes, 1, 1, 1) * pasted.mean((2, 3), keepdim=True)  # a real scene's tokens are akin
+    pasted = pasted.lerp(gather(tokens, 0 * top, tokens.shape[-1]), _TOKEN_BLEED * chance(scenes, 1, 1, 1))
+    pasted = pasted + 2 * chance(scenes, 1, 1, 1) * pasted.mean((2, 3), keepdim=True)  # a real scene's tokens are akin
 
     own = F.one_hot(rows, len(tokens)).float()
     mixtures = own.lerp(own[:, torch.randperm(_LAYERS + 1)], _CONFUSION * chance(scenes, _LAYERS + 1, 1))
@@ -82,7 +83,7 @@ def paste(batch: Batch, tokens: Tensor, grid: int) -> Lessons:
 
 def _placements(scenes: int, side: int) -> Tensor:
     """Where each place of a scene lies in each layer's photo. The lowest fills the scene; the others are smaller."""
-    size = 0.3 + 0.6 * torch.rand(scenes, _LAYERS, 1)
+    size = 0.2 + 0.4 * torch.rand(scenes, _LAYERS, 1)
     size[:, 0] = 1 + 0.3 * torch.rand(scenes, 1)
     centre = (2 * torch.rand(scenes, _LAYERS, 2) - 1) * (1 - 0.6 * size)
     centre[:, 0] = (2 * torch.rand(scenes, 2) - 1) * (size[:, 0] - 1)
