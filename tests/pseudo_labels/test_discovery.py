@@ -37,7 +37,7 @@ def spot(row, column):
 
 
 def reading(word):
-    return Reading(word, word + 1e-6, torch.ones_like(word), torch.zeros_like(word))
+    return Reading(word, word + 1e-6, torch.ones_like(word), torch.zeros_like(word), torch.zeros_like(word))
 
 
 def map_of(scene, word):

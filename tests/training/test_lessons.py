@@ -27,8 +27,10 @@ def test_each_words_target_lies_where_its_features_were_pasted(words, seed):
     lessons = paste(batch, tokens, grid=SIDE)
     asked = batch.inputs.words[lessons.rows][..., None, None].expand(-1, -1, SIDE, SIDE)
     shown, targets = lessons.tokens.gather(1, asked), lessons.targets[..., 1::2, 1::2]
-    assert torch.equal(shown >= 1, targets > 0.5)
-    assert (lessons.patches.gather(1, asked)[shown >= 1] > 0).all()
+    assert (shown[targets > 0.5] >= 0.39).all()  # the rest may be the scene's
+    assert (lessons.patches.gather(1, asked)[targets > 0.5] > 0).all()
+    assert not targets[shown.amax((2, 3)) == 0].any()
+    assert shown[targets > 0.5].mean() > shown[targets < 0.5].mean()
     assert torch.equal(lessons.mixtures.argmax(2), lessons.rows)
 
 

@@ -60,14 +60,37 @@ def with_holders(graph: PatchGraph, saliency: Tensor, reading: Reading) -> Tenso
     """Add the people who touch the object. DINOv2 attends to the ball, and a viewer to the player as well."""
     if reading.person.max() < graph.settings.person:
         return saliency
-    seeds = (reading.person / reading.person.max()).square()
-    # The frame often cuts a person, so there the border is no background.
-    people = graph.settings.person_gain * graph.grow(seeds, graph.border * (1 - seeds).square())
-    near = graph.widened(saliency > 0.5)
+    people, near = _people(graph, reading), graph.widened(saliency > 0.5)
     for person in graph.objects(people > 0.5):
         if (person & near).any():
             saliency = torch.maximum(saliency, people * graph.widened(person))
     return saliency
+
+
+def living_first(graph: PatchGraph, saliency: Tensor, reading: Reading) -> Tensor:
+    """A viewer looks at the person and not at the room, and at the beetle and not at its flower."""
+    settings, marked = graph.settings, saliency > 0.5
+    if reading.person.max() >= settings.bystander:
+        people = _people(graph, reading)
+        found, rest = people > 0.5, marked & (people <= 0.5)
+        if found.float().mean() < settings.least_bystander:
+            return saliency
+        stays = rest.sum() < found.sum() or reading.word[rest].mean() > settings.named
+        return torch.maximum(people, saliency) if stays else people
+    if reading.living.max() < settings.animal:
+        return saliency
+    life = reading.living / reading.living.max()
+    border, perch = graph.border * (1 - life.square()).square(), saliency.clamp(0, 1) * (1 - life) ** 4
+    animal = graph.grow(life.square(), shares(border).lerp(shares(perch), settings.perch_as_background))
+    found = animal > 0.5
+    is_part = marked[found].float().mean() > 0.5 and found.sum() < settings.perch * marked.sum()
+    return animal if is_part and life[marked & ~found].mean() < 0.3 * life[found].mean() else saliency
+
+
+def _people(graph: PatchGraph, reading: Reading) -> Tensor:
+    seeds = (reading.person / reading.person.max()).square()
+    # The frame often cuts a person, so there the border is no background.
+    return graph.settings.person_gain * graph.grow(seeds, graph.border * (1 - seeds).square())
 
 
 def word_map(graph: PatchGraph, seeds: Tensor, chosen: Tensor, reading: Reading) -> Tensor:
@@ -106,7 +129,8 @@ class Discovery:
             features = trunk_features(self.backbone().freeze(), images, device)
             read = WordReader(self.clip(), self.clip_size, images, device) if self.use_category else None
             settings = [code_digest(__name__), asdict(self.settings), features.folder.name, read and read.identity]
-            keys = [digest([key, images.category_name(index)]) for index, key in enumerate(images.keys)]
+            words = ([images.category_name(row), len(images.rows_beside(row)) > 1] for row in range(len(images)))
+            keys = list(map(digest, zip(images.keys, words, strict=True)))
             maps = CachedArrays.under(images.cache_dir, "objects", settings, keys)
             maps.fill(lambda index: self._find(images, index, features, read), "Finding objects")
         found = Found(*torch.from_numpy(maps.stack(range(len(images)))).half().unbind(1))
@@ -129,7 +153,12 @@ class Discovery:
             maps = [graph.grow(seeds), torch.zeros_like(seeds)]
         else:
             reading = read(index, graph)
+            if shared := len(images.rows_beside(index)) > 1:  # the people may have a word of their own
+                reading = reading._replace(person=torch.zeros_like(seeds))
             chosen = with_holders(graph, named_object(graph, seeds, reading), reading)
             maps = [chosen, word_map(graph, seeds, chosen, reading)]
+            if self.settings.living_first and not shared:
+                first = living_first(graph, chosen, reading)
+                maps = maps if first is chosen else [first, 2 * first - (chosen - first).relu()]
         maps[0] = self.settings.outline_steepness * (maps[0] - 0.5)
         return torch.stack(maps).view(2, graph.side, graph.side).numpy()

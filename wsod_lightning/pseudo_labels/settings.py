@@ -40,3 +40,12 @@ class DiscoverySettings:
     # People
     person: float = 0.75  # the probability from which CLIP is believed that there is one
     person_gain: float = 1.15  # takes in their clothes
+
+    # The living first, whatever the word. For a model whose unprompted map matters more than the labels' words
+    living_first: bool = False
+    bystander: float = 0.35  # as `person`, for those who touch nothing
+    least_bystander: float = 0.03  # of the image
+    named: float = 0.3  # the word's mean probability from which an object stays beside people
+    animal: float = 0.8  # as `person`
+    perch: float = 0.55  # an animal is taken from what it sits on below this part of their area
+    perch_as_background: float = 0.4

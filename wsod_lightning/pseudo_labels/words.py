@@ -20,20 +20,8 @@ SCENERY: Sequence[str] = (
     *("building", "sand", "snow", "cloth", "mountain", "rock", "background", "room", "field", "wood"),
 )
 PEOPLE: Sequence[str] = ("person", "man", "woman", "child", "baby")
-_LIVING = (
-    *PEOPLE,
-    "dog",
-    "cat",
-    "bird",
-    "insect",
-    "butterfly",
-    "snail",
-    "frog",
-    "turtle",
-    "snake",
-    "fish",
-    "wild animal",
-)
+_ANIMALS = "dog", "cat", "bird", "insect", "butterfly", "snail", "frog", "turtle", "snake", "fish", "wild animal"
+_LIVING = *PEOPLE, *_ANIMALS
 _LIFELESS = (
     *("car", "boat", "train", "fruit", "vegetable", "food", "flower", "mushroom", "furniture", "appliance", "device"),
     *("tool", "ball", "bottle", "bowl", "bag", "hat", "musical instrument", "building", "rock", "toy", "object"),
@@ -59,6 +47,7 @@ class Reading(NamedTuple):
     hint: Tensor  # the same at twice the temperature, which reaches beyond the object's telling parts
     thing: Tensor  # that it is no scenery, unless that scenery is the category
     person: Tensor
+    living: Tensor  # that it is a person or an animal
 
 
 class WordReader:
@@ -67,6 +56,7 @@ class WordReader:
     def __init__(self, clip: CLIP, size: int, images: TrainingSet, device: torch.device) -> None:
         self.images, self.patches, others = images, clip_patches(clip, size, images, device), rival_words()
         self.identity = [self.patches.folder.name, others]  # all that a reading depends on, but the image and its word
+        self.living = torch.tensor(living_things(clip, others)) & (torch.arange(len(others)) >= len(SCENERY))
         self.words, self.others = (
             text_features(clip, [PROMPT.format(name) for name in names]).cpu()
             for names in (images.category_names, others)
@@ -79,4 +69,10 @@ class WordReader:
         others = logits[1:].softmax(0)
         word, hint = (logits.softmax(0)[0], (logits / 2).softmax(0)[0])
         scenery = [row for row, name in enumerate(SCENERY) if name != self.images.category_name(index)]
-        return Reading(word, hint, 1 - others[scenery].sum(0), others[len(SCENERY) :][: len(PEOPLE)].sum(0))
+        person = others[len(SCENERY) :][: len(PEOPLE)].sum(0)
+        return Reading(word, hint, 1 - others[scenery].sum(0), person, others[self.living].sum(0))
+
+    def shows_life(self, index: int) -> bool:
+        """Whether two patches or more look most like a person or an animal."""
+        patches = unpack(self.patches.stack([index])).maps[0][0].flatten(1)
+        return bool(self.living[(self.others @ patches).argmax(0)].sum() >= 2)

@@ -31,7 +31,7 @@ from wsod_lightning.pseudo_labels.callback import LabelRecipe, PseudoLabelRefres
 from wsod_lightning.pseudo_labels.history import LabelHistory
 from wsod_lightning.pseudo_labels.initial import FromModel
 from wsod_lightning.pseudo_labels.refiner_pool import refine_all
-from wsod_lightning.pseudo_labels.words import living_things, rival_words
+from wsod_lightning.pseudo_labels.words import WordReader, living_things, rival_words
 from wsod_lightning.runs.components import build
 from wsod_lightning.runs.datasets import Datasets
 from wsod_lightning.runs.settings import CmSalGanSettings, Settings, WeakSupervision
@@ -69,7 +69,7 @@ def weak_supervision(
     sod.corrections += sum(files.corrections.counts()[kind] for kind in ("drawn", "accepted"))
     listener = build_listener(settings, sod, images.category_names) if settings.words else None
     csel = build_csel(settings, images.category_names) if rule and rule.needs_csel and not listener else None
-    collages = build_collages(settings, images, sod) if settings.collages else None
+    collages = build_collages(settings, images, sod, trainer.strategy.root_device) if settings.collages else None
     loss, compiled = build(settings.loss), settings.network.compile
     module = WeaklySupervised(sod, csel, loss, _optimisation(settings), validation_mask, compiled, listener, collages)
 
@@ -151,12 +151,16 @@ def build_listener(settings: WeakSupervision, sod: SodNetwork, categories: Seque
     return Listener(sod.csel, clip, categories)
 
 
-def build_collages(settings: WeakSupervision, images: TrainingSet, sod: SodNetwork) -> Collages:
+def build_collages(settings: WeakSupervision, images: TrainingSet, sod: SodNetwork, device: torch.device) -> Collages:
     if not sod.has_trunk:
         raise WsodError("Collages need a frozen backbone with no Eq. 1 before it. Set collages=none.")
     with torch.random.fork_rng([]):
-        living = living_things(build(settings.discovery["clip"])(), images.category_names)
-    return build(settings.collages, _partial_=True)(images, living)
+        clip = build(settings.discovery["clip"])()
+    living, reader = (
+        living_things(clip, images.category_names),
+        WordReader(clip, settings.discovery["clip_size"], images, device),
+    )
+    return build(settings.collages, _partial_=True)(images, living, reader.shows_life)
 
 
 def build_csel(settings: WeakSupervision, categories: Sequence[str]) -> Csel:

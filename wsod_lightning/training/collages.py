@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -14,6 +14,7 @@ from wsod_lightning.errors import WsodError
 from wsod_lightning.networks.layers import resized
 from wsod_lightning.networks.sod import SodNetwork
 from wsod_lightning.networks.stages import Features
+from wsod_lightning.pseudo_labels.words import PEOPLE
 
 _TRIES = 40  # photos that are looked at for a part of a collage, before the most fitting is taken
 _CELLS = 44  # along each side, at which labels are searched
@@ -32,21 +33,35 @@ def _moved(layers: Tensor, scale: float, centre: Sequence[float]) -> Tensor:
     return F.grid_sample(resized(layers, (side, side), antialias=True), places, align_corners=False)
 
 
+def _over(scene: Tensor, layers: Tensor) -> Tensor:
+    """The object of `layers` before the photo of `scene`, with its label alone."""
+    return torch.cat([scene[:, :3].lerp(layers[:, :3], layers[:, 3:4]), layers[:, 3:4]], 1)
+
+
 class Collages:
     """Each is [1, 4, size, size]: a photo and its label. `shares` gives the weight of each kind, by its method's name.
 
     A step makes one, whose pass through the trunk costs as much as the rest of the step, and repeats `repeats` others.
-    `living` says of each category whether it is a person or an animal.
+    `living` says of each category whether it is a person or an animal, and `shows_life` whether a row's photo has one.
     """
 
-    def __init__(self, images: TrainingSet, living: Sequence[bool], shares: Mapping[str, float], repeats: int) -> None:
-        kinds = {each.__name__: each for each in (self.distant, self.shrunk, self.perched, self.empty, self.landscape)}
+    def __init__(
+        self,
+        images: TrainingSet,
+        living: Sequence[bool],
+        shows_life: Callable[[int], bool],
+        shares: Mapping[str, float],
+        repeats: int,
+    ) -> None:
+        makers = self.distant, self.shrunk, self.perched, self.bystander, self.empty, self.landscape
+        kinds = {each.__name__: each for each in makers}
         if unknown := set(shares) - set(kinds):
             raise WsodError(f"There is no collage called {min(unknown)}. Choose among {', '.join(kinds)}.")
         self.kinds, self.weights = [kinds[name] for name in shares], torch.tensor([*map(float, shares.values())])
         self.images, self.repeats, self.rows = images, repeats, range(len(images))
         self.living = [row for row in self.rows if living[images.categories[row]]]
-        self.lifeless = [row for row in self.rows if not living[images.categories[row]]]
+        self.people = [row for row in self.rows if images.category_name(row) in PEOPLE]
+        self.lifeless = [row for row in self.rows if not (living[images.categories[row]] or shows_life(row))]
         self.recent: deque[tuple[Tensor, Features]] = deque(maxlen=_KEPT)
 
     @torch.no_grad()
@@ -75,7 +90,7 @@ class Collages:
     def distant(self) -> Tensor:
         """An object, cut out and small, in another photo's background."""
         small = self._small(self.rows, (_uniform(-0.5, 0.5), _uniform(-0.4, 0.5)))
-        return self.empty().lerp(small[:, [0, 1, 2, 4]], small[:, 3:4])
+        return _over(self.empty(), small)
 
     def shrunk(self) -> Tensor:
         """The same with its own surroundings, which fade out, so that no cut gives it away."""
@@ -93,7 +108,14 @@ class Collages:
         support = max(self._draw(self.lifeless, 3), key=lambda row: self._cells(row).sum())
         y, x = divmod(int((self._cells(support).flatten() + 1e-6).multinomial(1)), _CELLS)
         small = self._small(self.living, [0.7 * (2 * at / _CELLS - 1) for at in (x, y)])
-        return F.pad(self._layers(support)[:, :3], (0, 0, 0, 0, 0, 1)).lerp(small[:, [0, 1, 2, 4]], small[:, 3:4])
+        return _over(self._layers(support), small)
+
+    def bystander(self) -> Tensor:
+        """A person at the lower edge, before things that would otherwise be looked at."""
+        if not (self.people and self.lifeless):
+            return self.perched()
+        scale, (person,), (scene,) = _uniform(0.55, 1), self._draw(self.people, 1), self._draw(self.lifeless, 1)
+        return _over(self._layers(scene), _moved(self._layers(person), scale, (_uniform(-0.65, 0.65), 1.05 - scale)))
 
     def empty(self) -> Tensor:
         """The largest square of some photo's background."""

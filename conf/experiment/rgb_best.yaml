@@ -1,0 +1,17 @@
+# @package _global_
+# The ready model's recipe: rgb_fast with finer patches, people and animals first, and collages for small objects.
+defaults:
+  - rgb_fast
+  - override /collages: scenes
+  - _self_
+
+name: rgb_best
+data:
+  size: 308
+discovery:
+  settings:
+    living_first: true
+pseudo_labels:
+  tau: 2
+trainer:
+  max_epochs: 5

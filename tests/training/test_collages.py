@@ -1,0 +1,61 @@
+import pytest
+import torch
+
+from wsod_lightning.caching.features import trunk_features
+from wsod_lightning.errors import WsodError
+from wsod_lightning.networks.dino import DinoBackbone
+from wsod_lightning.networks.losses import overlap_loss
+from wsod_lightning.networks.sharp import SharpDecoder
+from wsod_lightning.networks.sod import SodNetwork
+from wsod_lightning.training.collages import Collages
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def collages(training_set, monkeypatch):
+    """Of photos that are white on their label, and black elsewhere."""
+    torch.manual_seed(0)
+    training_set.pseudo_labels[:, 30:50, 30:50] = 255
+    photo = training_set.pseudo_labels[0, ..., None].repeat(1, 1, 3).numpy()
+    monkeypatch.setattr(training_set, "pixels", lambda _: (photo, None))
+    living = [number % 2 == 0 for number in range(len(training_set.category_names))]
+    return Collages(training_set, living, lambda _: False, {"distant": 1, "empty": 1}, repeats=2)
+
+
+@pytest.mark.parametrize("kind", ["distant", "shrunk"])
+def test_a_small_objects_label_moves_with_it(collages, kind):
+    for collage in (getattr(collages, kind)()[0] for _ in range(10)):
+        assert 0 < collage[3].mean() < 0.1
+        assert (collage[0] - collage[3]).abs().max() < 0.3
+
+
+def test_what_a_creature_sits_on_is_background(collages):
+    made = torch.cat([collages.perched() for _ in range(10)])
+    assert made[:, 3].mean((1, 2)).max() < 0.1
+    assert (made[:, 0] - made[:, 3]).mean() > 0.05
+
+
+def test_empty_photos_show_no_object_and_teach_an_empty_map(collages):
+    assert collages.empty().max() == 0
+    label = collages.landscape()[:, 3:]
+    logits = torch.full((1, 1, 8, 8), 1.0, requires_grad=True)
+    overlap_loss(logits, label).backward()
+    assert logits.grad.sum() > 0.1
+
+
+def test_a_batch_gains_collages_with_their_own_features(collages, training_set, tiny):
+    backbone = DinoBackbone(str(tiny / "dino"), [1, 2]).freeze(1)
+    sod = SodNetwork(backbone, SharpDecoder(backbone.channels, True), 56, True).eval()
+    batch = training_set.batch([0], trunk_features(backbone, training_set, CPU)).on(CPU)
+    for fresh_start in True, False:
+        shown = collages.added_to(batch, sod, fresh_start)
+        assert len(shown.target) == 4
+        torch.testing.assert_close(
+            sod.logits(shown.inputs, shown.features)[1:], sod.logits(shown.inputs)[1:], atol=1e-3, rtol=0
+        )
+
+
+def test_an_unknown_kind_is_refused(training_set):
+    with pytest.raises(WsodError, match="no collage called huge"):
+        Collages(training_set, [True] * 9, bool, {"huge": 1}, repeats=0)
