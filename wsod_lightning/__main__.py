@@ -1,11 +1,13 @@
 """The Hydra entry: `python -m wsod_lightning +experiment=NAME ...`, or `+sweep=NAME`, or `-m`."""
 
+import argparse
 import errno
 import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -43,7 +45,25 @@ def main() -> None:
 
 def _through_hydra(task: Callable[[DictConfig], None], arguments: Sequence[str]) -> None:
     sys.argv = [sys.argv[0], *arguments]  # Hydra takes them in no other way
-    hydra.main(str(CONFIG_DIR), "config", version_base="1.3")(task)()
+    with _help_as_text():
+        hydra.main(str(CONFIG_DIR), "config", version_base="1.3")(task)()
+
+
+@contextmanager
+def _help_as_text() -> Iterator[None]:
+    """Hydra 1.3 gives argparse an object as the help of --shell-completion, which Python 3.14 refuses."""
+    add_argument = argparse.ArgumentParser.add_argument
+
+    def with_text(parser: argparse.ArgumentParser, *flags: str, **options: Any) -> argparse.Action:
+        if "--shell-completion" in flags and "help" in options:
+            options["help"] = str(options["help"])
+        return add_argument(parser, *flags, **options)
+
+    argparse.ArgumentParser.add_argument = with_text  # type: ignore[method-assign, assignment]
+    try:
+        yield
+    finally:
+        argparse.ArgumentParser.add_argument = add_argument  # type: ignore[method-assign]
 
 
 def _run_one(cfg: DictConfig) -> None:
