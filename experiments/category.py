@@ -29,7 +29,8 @@ def write_pairs(photos: dict[str, Path], masks: dict[str, Path], words: dict[str
         name, order = f"{len(named):03}", (chosen, other) if len(named) % 2 else (other, chosen)
         images = [read_image(photos[photo]) for photo in order]
         sizes = [(HEIGHT, round(HEIGHT * image.shape[1] / image.shape[0])) for image in images]
-        Image.fromarray(np.hstack(list(map(resize, images, sizes)))).save(out / "pairs" / f"{name}.jpg", quality=95)
+        pair = np.hstack(list(map(resize, images, sizes, strict=True)))
+        Image.fromarray(pair).save(out / "pairs" / f"{name}.jpg", quality=95)
         halves = [resize(read_mask(masks[photo]), size) for photo, size in zip(order, sizes, strict=True)]
         for role, photo in ("named", chosen), ("other", other):
             parts = [half * (shown == photo) for shown, half in zip(order, halves, strict=True)]

@@ -2,13 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import cv2
 from tqdm import tqdm
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 PHOTO_THREADS = 4  # the most that read at once, since each holds a photo at its full size
 MAP_THREADS = 8  # more would only wait for the GIL
@@ -20,7 +16,7 @@ def cores() -> int:
     return cv2.getNumberOfCPUs()
 
 
-def in_threads(
+def in_threads[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], title: str | None, most: int = MAP_THREADS
 ) -> Iterator[Result]:
     """`work` on each of `items`, in order. With a `title`, behind a progress bar."""

@@ -26,7 +26,7 @@ class CachedArrays:
     keys: Sequence[str]
 
     @classmethod
-    def under(cls, root: Path, kind: str, settings: object, keys: Sequence[str]) -> "CachedArrays":
+    def under(cls, root: Path, kind: str, settings: object, keys: Sequence[str]) -> CachedArrays:
         remove_drafts([folder := root / f"{kind}-{digest(settings)[:16]}"])
         return cls(folder, keys)
 

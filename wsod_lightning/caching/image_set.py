@@ -39,7 +39,7 @@ class Batch(NamedTuple):
     corrected: Tensor | None = None  # bool [B]: whether a person drew or checked the label. None without corrections
     patches: Tensor | None = None  # CLIP's, [B, D, g, g], where CSEL learns from them
 
-    def on(self, device: torch.device) -> "Batch":
+    def on(self, device: torch.device) -> Batch:
         def moved(tensor: Tensor) -> Tensor:
             return tensor.to(device, non_blocking=device.type == "cuda")  # unsafe on Apple's GPUs (pytorch#139550)
 
@@ -54,7 +54,7 @@ class Batch(NamedTuple):
 
     def with_maps(
         self, pixels: Callable[[Tensor], Tensor], features: Callable[[Tensor], Tensor] | None = None
-    ) -> "Batch":
+    ) -> Batch:
         """With `pixels` applied to the photo, its depth and its targets, and to features unless they get their own."""
         photo, depth, words = self.inputs
         target = None if self.target is None else pixels(self.target)

@@ -1,14 +1,11 @@
 """Finds the same photo in two sets by how it looks, so that re-encoded and resized copies count too."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from wsod_lightning.data.preprocess import resize
-
-Key = TypeVar("Key")
 
 _SIDE = 32
 _CANDIDATES = 8
@@ -25,7 +22,7 @@ def thumbnail(photo: np.ndarray) -> np.ndarray:
     return resize(cv2.GaussianBlur(small, (0, 0), 2), (_SIDE, _SIDE))
 
 
-def find_copies(images: Mapping[Key, np.ndarray], originals: Mapping[Key, np.ndarray]) -> dict[Key, Key]:
+def find_copies[Key](images: Mapping[Key, np.ndarray], originals: Mapping[Key, np.ndarray]) -> dict[Key, Key]:
     """Each of `images` that is among `originals`, and the one that it copies. Both hold thumbnails."""
     from scipy.spatial import KDTree  # slow to import, and not needed for one set
 

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -27,7 +27,6 @@ from wsod_lightning.errors import WsodError
 if TYPE_CHECKING:
     from tifffile import TiffPage
 
-Number = TypeVar("Number", int, float)
 
 QUARTER_TURNS = (5, 6, 7, 8)  # of the EXIF orientations
 
@@ -201,7 +200,7 @@ def turn_upright(pixels: np.ndarray, orientation: int | None) -> np.ndarray:
     return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
-def _turned(pair: tuple[Number, Number], orientation: int | None) -> tuple[Number, Number]:
+def _turned[Number: (int, float)](pair: tuple[Number, Number], orientation: int | None) -> tuple[Number, Number]:
     return (pair[1], pair[0]) if orientation in QUARTER_TURNS else pair
 
 
@@ -224,7 +223,7 @@ def _by_opencv(file: BinaryIO) -> np.ndarray:
 
 
 @contextmanager
-def _wide_tiff(file: BinaryIO, source: FileSource) -> Iterator["TiffPage | None"]:
+def _wide_tiff(file: BinaryIO, source: FileSource) -> Iterator[TiffPage | None]:
     """The first page of a TIFF of plain grey or RGB in 16 bits or more."""
     if not _header(file).startswith(_TIFF):
         yield None
@@ -243,7 +242,7 @@ def _wide_tiff(file: BinaryIO, source: FileSource) -> Iterator["TiffPage | None"
         yield page if page.bitspersample in (16, 32, 64) and plain and not premultiplied else None
 
 
-def _from_tiff(page: "TiffPage", file: BinaryIO) -> Picture:
+def _from_tiff(page: TiffPage, file: BinaryIO) -> Picture:
     from tifffile import EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TIFF
 
     orientation, planar = _tiff_orientation(page), page.axes == "SYX"
@@ -261,6 +260,6 @@ def _from_tiff(page: "TiffPage", file: BinaryIO) -> Picture:
     return picture
 
 
-def _tiff_orientation(page: "TiffPage") -> int | None:
+def _tiff_orientation(page: TiffPage) -> int | None:
     tag = page.tags.valueof("Orientation")
     return int(tag) if tag in range(2, 9) else None

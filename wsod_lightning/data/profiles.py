@@ -22,7 +22,7 @@ def describes_rgb(profile: bytes) -> bool:
 
 
 @lru_cache(maxsize=16)
-def srgb_transform(profile: bytes | None, mode: str) -> "ImageCmsTransform | None":
+def srgb_transform(profile: bytes | None, mode: str) -> ImageCmsTransform | None:
     """None where there is nothing to convert. As in a viewer, a broken profile or one for another mode is ignored."""
     if not profile:
         return None

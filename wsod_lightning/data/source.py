@@ -50,7 +50,7 @@ def reading(source: ImageSource) -> Iterator[None]:
     """Turn a decoder's failure into a message that names the file."""
     try:
         yield
-    except (WsodError, MemoryError):
+    except WsodError, MemoryError:
         raise
     except Image.DecompressionBombError as error:
         raise _too_large(source) from error

@@ -122,7 +122,7 @@ class _Pair:
         if not (background.any() and foreground.any()):
             return 1 - self.mae()
         objects = _object_score(foreground, self.values) + _object_score(background, 1 - self.values)
-        regions = sum(map(self._region_score, self.quadrants, self.histograms))
+        regions = sum(map(self._region_score, self.quadrants, self.histograms, strict=True))
         return max(0.0, float(objects + regions) / (2 * self.truth.size))
 
     def _region_score(self, quadrant: tuple[slice, slice], counts: np.ndarray) -> float:

@@ -55,7 +55,7 @@ def _dino_network(path: Path) -> dict[str, Any] | None:
             spec = read_header(file.metadata(), path)["network"]
         is_dino = spec["backbone"]["_target_"].endswith(".DinoBackbone")
         return spec if is_dino and spec["backbone"]["architecture"]["hidden_size"] >= NARROWEST else None
-    except (OSError, SafetensorError, AttributeError, KeyError, TypeError):
+    except OSError, SafetensorError, AttributeError, KeyError, TypeError:
         return None
 
 

@@ -178,7 +178,7 @@ class Predictor:
         alphas = [self.alpha(shot, own) for own in contested(logits)]
         return exclusive([_within(crf(shot.view, alpha), shot.photo) for alpha in alphas] if crf else alphas)
 
-    def _model_for(self, depth: ImageSource | None) -> "Predictor":
+    def _model_for(self, depth: ImageSource | None) -> Predictor:
         return self._for_depth() if depth is not None and self._for_depth else self
 
     def _logits_of(self, shot: Shot, prompt: str | None) -> np.ndarray:

@@ -67,7 +67,7 @@ class TorchRuntime:
         assert isinstance(self.network, SodNetwork) and self.network.csel is not None
         return self.network, self.network.csel
 
-    def clip(self) -> "CLIP":
+    def clip(self) -> CLIP:
         from wsod_lightning.networks.clip import load_clip
 
         _, csel = self.word_network()

@@ -68,7 +68,7 @@ def _wordnet_lemma(text: str) -> str | None:
 
 
 @cache
-def _imagenet() -> "ImageNetInfo":
+def _imagenet() -> ImageNetInfo:
     from timm.data import ImageNetInfo  # it imports torch
 
     return ImageNetInfo("imagenet-22k")

@@ -54,7 +54,7 @@ class Architecture:
     patch_size: int = 14
 
     @classmethod
-    def of(cls, config: Mapping[str, Any]) -> "Architecture":
+    def of(cls, config: Mapping[str, Any]) -> Architecture:
         return cls(**{field.name: config[field.name] for field in fields(cls) if field.name in config})
 
     def block(self) -> Block:

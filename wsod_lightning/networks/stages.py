@@ -22,14 +22,14 @@ class Inputs(NamedTuple):
     words: Tensor | None = None  # [B]: the number of each image's category
 
     @classmethod
-    def from_channels(cls, image: Tensor) -> "Inputs":
+    def from_channels(cls, image: Tensor) -> Inputs:
         """From the one array that the cache and ONNX hold: RGB, then depth if there is any."""
         return cls(image[:, :3], image[:, 3:] if image.shape[1] > 3 else None)
 
     def channels(self) -> Tensor:
         return self.photo if self.depth is None else torch.cat([self.photo, self.depth], 1)
 
-    def one_way(self) -> "Inputs":
+    def one_way(self) -> Inputs:
         """The same for depth in [0, 1] and for its negative: the lower middle is made the brighter."""
         if (depth := self.depth) is None:
             return self

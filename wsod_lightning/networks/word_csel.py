@@ -92,7 +92,7 @@ class WordCsel(nn.Module):
 
     @classmethod
     def untrained(
-        cls, clip: "CLIP", rivals: Sequence[str], channels: int, clip_name: str, clip_pretrained: str | None, size: int
+        cls, clip: CLIP, rivals: Sequence[str], channels: int, clip_name: str, clip_pretrained: str | None, size: int
     ) -> Self:
         from wsod_lightning.networks.clip import text_features, tokenise
 
@@ -103,7 +103,7 @@ class WordCsel(nn.Module):
         csel.rivals.copy_(texts)
         return csel
 
-    def encode_words(self, clip: "CLIP", words: Sequence[str]) -> Tensor:
+    def encode_words(self, clip: CLIP, words: Sequence[str]) -> Tensor:
         """Eq. 5: unit vectors [K, D]."""
         from wsod_lightning.networks.clip import encode_endings, tokenise
 

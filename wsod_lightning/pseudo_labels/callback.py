@@ -47,7 +47,7 @@ class LabelRecipe:
     tau: int  # epochs in a round
     batch_size: int
     discover: Callable[[TrainingSet, torch.device], Found] | None
-    refiners: Sequence[Callable[[Pairs], Generator[np.ndarray, None, None]]] = ()
+    refiners: Sequence[Callable[[Pairs], Generator[np.ndarray]]] = ()
 
 
 class PseudoLabelRefresh(Callback):

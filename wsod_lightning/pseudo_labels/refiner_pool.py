@@ -18,7 +18,7 @@ from wsod_lightning.processes import end_with, keep_freed_memory
 
 def refine_all(
     refiner: Refiner, pairs: Iterable[tuple[np.ndarray, np.ndarray]], workers: int, holds_gil: bool = True
-) -> Generator[np.ndarray, None, None]:
+) -> Generator[np.ndarray]:
     """Refine (photo, map) pairs, in order. The workers take one block of them while the next is being made.
 
     pydensecrf holds the GIL, so its workers are processes. They import no torch.

@@ -39,7 +39,7 @@ class Corrections:
     def photos(self) -> set[str]:
         return {name for name, _ in self.masks}
 
-    def of(self, names: Collection[str]) -> "Corrections":
+    def of(self, names: Collection[str]) -> Corrections:
         return replace(
             self,
             masks={key: paths for key, paths in self.masks.items() if key[0] in names},
@@ -47,7 +47,7 @@ class Corrections:
             kinds=[key for key in self.kinds if key[0] in names],
         )
 
-    def applied(self, words: Words) -> tuple["Corrections", dict[str, tuple[str, ...]]]:
+    def applied(self, words: Words) -> tuple[Corrections, dict[str, tuple[str, ...]]]:
         """With each mask under its word, and the words that are left of each photo that has any."""
         masks = self.masks if self.words is not None else _under_words(self.masks, words)
         left = {(name, word) for name in words for word in words[name]}.difference(self.dropped).union(masks)

@@ -28,7 +28,7 @@ class ScoredSet:
     masks: list[Path]
 
     @classmethod
-    def find(cls, folders: Iterable[Path], depth: bool, initial: bool = False) -> "ScoredSet":
+    def find(cls, folders: Iterable[Path], depth: bool, initial: bool = False) -> ScoredSet:
         found = cls([], [])
         for folder in folders:
             samples, masks = find_samples(folder, depth=depth, initial=initial), find_masks(folder)

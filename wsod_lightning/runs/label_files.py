@@ -51,7 +51,7 @@ def _confidences(snapshot: Snapshot, batch_size: int) -> list[float]:
     confidences: list[float] = []
     for rows in torch.arange(len(snapshot.images)).split(batch_size):
         predictions = to_uint8(Evidence(snapshot, rows.tolist()).prediction[:, 0].cpu().numpy())
-        confidences += map(confidence, snapshot.images.pseudo_labels[rows].numpy(), predictions)
+        confidences += map(confidence, snapshot.images.pseudo_labels[rows].numpy(), predictions, strict=True)
     return [1 if row in snapshot.images.corrected else each for row, each in enumerate(confidences)]
 
 

@@ -55,7 +55,7 @@ class RandomCrop:
         def crop(image: Tensor, corner: list[int]) -> Tensor:
             return image.narrow(1, corner[0], self.size).narrow(2, corner[1], self.size)
 
-        cropped = batch.with_maps(lambda maps: torch.stack(list(map(crop, maps, corners))))
+        cropped = batch.with_maps(lambda maps: torch.stack(list(map(crop, maps, corners, strict=True))))
         return Augmentation(crop=0, rotation_chance=0)(cropped)
 
 

@@ -105,7 +105,7 @@ class RefinerModule(LightningModule):
         ]
 
     def training_step(self, batches: list[Batch]) -> Tensor:
-        outline, detail = map(_loss, (self.networks.outline, self.networks.detail), batches)
+        outline, detail = map(_loss, (self.networks.outline, self.networks.detail), batches, strict=True)
         self.log_dict({"outline": outline, "detail": detail}, prog_bar=True, batch_size=self.stage.batch_size)
         return outline + detail
 

@@ -20,7 +20,7 @@ class NamedFolder(NamedTuple):
     label: str = ""
 
     @classmethod
-    def parse(cls, argument: str | Path) -> "NamedFolder":
+    def parse(cls, argument: str | Path) -> NamedFolder:
         """PATH or NAME=PATH. Either may hold `=`: the longest reading that is a folder wins."""
         text = str(argument)
         for start in [0, *(at + 1 for at, character in enumerate(text) if character == "=")]:
