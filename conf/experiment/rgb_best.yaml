@@ -9,6 +9,7 @@ name: rgb_best
 data:
   size: 308
 discovery:
+  clip_size: 160
   settings:
     living_first: true
 pseudo_labels:

@@ -6,5 +6,10 @@ defaults:
 name: rgb_fast
 data:
   depth: false
+  size: ${adapting:308,224}  # the ready model's, and one at which DINOv2 takes half the time
 decoder:
   dropout: 0  # it helps on NLPR, and harms on DUTS
+discovery:
+  clip_size: ${adapting:160,128}
+trainer:
+  max_epochs: ${adapting:4,3}

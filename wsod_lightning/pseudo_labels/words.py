@@ -27,6 +27,14 @@ _LIFELESS = (
     *("tool", "ball", "bottle", "bowl", "bag", "hat", "musical instrument", "building", "rock", "toy", "object"),
     *("crib", "computer mouse", "sausage", "hydrant", "cart", "tower"),
 )
+SURROUNDINGS = (  # further rivals for CSEL, whose scenes are more crowded than those of the first labels
+    *("ceiling", "countertop", "shelf", "curtain", "carpet", "tiles", "cupboard", "drawer", "stairs", "fireplace"),
+    *("blanket", "pillow", "tablecloth", "napkin", "paper", "lid", "tray", "pipe", "cable", "bathtub", "shower"),
+    *("pavement", "fence", "railway tracks", "platform", "pole", "railing", "roof", "net", "wire", "lawn", "gravel"),
+    *("clouds", "sea", "river", "dirt", "branch", "plants", "hill", "shadow", "light", "glass", "metal"),
+    *("sauce", "vegetables", "meat", "rice", "salad", "kitchen", "bathroom", "bedroom", "living room", "office"),
+    *("restaurant", "street", "shop", "park", "beach", "forest", "farm", "stadium", "station", "airport", "harbour"),
+)
 
 
 def rival_words() -> list[str]:

@@ -31,7 +31,7 @@ from wsod_lightning.pseudo_labels.callback import LabelRecipe, PseudoLabelRefres
 from wsod_lightning.pseudo_labels.history import LabelHistory
 from wsod_lightning.pseudo_labels.initial import FromModel
 from wsod_lightning.pseudo_labels.refiner_pool import refine_all
-from wsod_lightning.pseudo_labels.words import WordReader, living_things, rival_words
+from wsod_lightning.pseudo_labels.words import SURROUNDINGS, WordReader, living_things, rival_words
 from wsod_lightning.runs.components import build
 from wsod_lightning.runs.datasets import Datasets
 from wsod_lightning.runs.settings import CmSalGanSettings, Settings, WeakSupervision
@@ -146,7 +146,7 @@ def build_listener(settings: WeakSupervision, sod: SodNetwork, categories: Seque
     channels = sod.backbone.channels[sod.backbone.deepest]
     with torch.random.fork_rng([]):  # so that the SOD network starts alike with words and without
         clip = load_clip(settings.words["clip_name"], settings.words["clip_pretrained"])
-        sod.csel = sod.csel or build(settings.words, _partial_=True)(clip, rival_words(), channels)
+        sod.csel = sod.csel or build(settings.words, _partial_=True)(clip, [*rival_words(), *SURROUNDINGS], channels)
     sod.csel.vocabulary = sorted({*sod.csel.vocabulary, *categories})
     return Listener(sod.csel, clip, categories)
 

@@ -29,7 +29,7 @@ from wsod_lightning.training.lessons import paste
 SaliencyLoss = Callable[[Tensor, Tensor], Tensor]  # logits, pseudo label
 ReadMask = Callable[[int], np.ndarray]  # the human mask of a validation image, at its own size
 
-TEXT_LR_SCALE = 0.02  # faster, prompts and context fit the training words at the cost of all others
+TEXT_LR_SCALE = 0.004  # faster, prompts and context fit the training words at the cost of all others
 COMPILE_FROM_STEPS = 5000  # compiling takes minutes, which a shorter run would not win back
 
 
