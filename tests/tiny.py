@@ -58,7 +58,7 @@ def arguments(tiny, scenes, experiment, *overrides):
 
     def weakly_supervised():
         chosen = dict(word.split("=", 1) for word in overrides)
-        fast = experiment == "demo" or experiment.endswith("fast")
+        fast = experiment == "demo" or experiment.endswith(("fast", "best"))
         usual = "dinov2" if fast else "timm" if experiment.endswith("small") else "segformer"
         dino, parts = backbone_settings(tiny, "dinov2"), backbone_settings(tiny, chosen.get("backbone", usual))
         if chosen.get("labeller", "zero_shot" if fast else "none") == "zero_shot":
