@@ -1,6 +1,7 @@
 """From a part's settings to the part."""
 
 import inspect
+from annotationlib import Format
 from dataclasses import fields
 from typing import Any
 
@@ -33,7 +34,8 @@ def refuse_unread_arguments(settings: Settings) -> None:
 def _check(name: str, component: Component) -> None:
     arguments = {key: value for key, value in component.items() if not key.startswith("_")}
     try:
-        inspect.signature(hydra.utils.get_object(component["_target_"])).bind_partial(**arguments)
+        target = hydra.utils.get_object(component["_target_"])
+        inspect.signature(target, annotation_format=Format.STRING).bind_partial(**arguments)
     except (ImportError, TypeError) as error:
         raise WsodError(f"The settings of {name} do not fit {component['_target_']}: {error}") from error
     for key, value in arguments.items():
