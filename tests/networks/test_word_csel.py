@@ -58,3 +58,16 @@ def test_the_losses_are_those_of_each_known_word():
         "category_map": overlap_loss(output.category_logits[:, :1], targets[:, :1]),
     }
     torch.testing.assert_close(losses, expected)
+
+
+def test_the_translation_learns_clips_patches_and_the_word_losses_leave_it_alone(csel):
+    tokens = torch.randn(8, 12, 4, 4)
+    patches, optimiser = F.conv2d(tokens, torch.eye(16, 12)[..., None, None]), torch.optim.Adam(csel.parameters(), 0.05)
+    output = csel.train()(patches, Encoding(tokens, tokens), F.normalize(torch.randn(8, 1, 16), dim=-1))
+    sum(each.sum() for each in output).backward()
+    assert csel.translation.weight.grad is None
+    for _ in range(100):
+        optimiser.zero_grad()
+        (loss := csel.translation_loss(patches, tokens)).backward()
+        optimiser.step()
+    assert loss < 0.01

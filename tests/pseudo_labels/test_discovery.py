@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from wsod_lightning.networks.stages import Inputs
-from wsod_lightning.pseudo_labels.discovery import named_object, with_holders, word_map
+from wsod_lightning.pseudo_labels.discovery import living_first, named_object, with_holders, word_map
 from wsod_lightning.pseudo_labels.judges import WordMapJudge
 from wsod_lightning.pseudo_labels.patches import PatchGraph
 from wsod_lightning.pseudo_labels.settings import DiscoverySettings
@@ -88,3 +88,19 @@ def test_the_judge_dislikes_missing_parts_and_extra_background(scene):
     worse = [dog * (torch.arange(22) < 5), F.max_pool2d(dog, 3, 1, 1), (scene > 0).float()[None, None], 1 - dog]
     for mask in [*worse, torch.ones_like(dog), torch.zeros_like(dog)]:
         assert judge(evidence, mask) < judge(evidence, dog) - 0.1
+
+
+def test_a_person_comes_before_a_larger_thing_unless_the_word_names_it(scene):
+    person, thing = scene.flatten() == DOG, scene.flatten() == BICYCLE
+    unnamed, named = (reading(share * thing)._replace(person=spot(8, 4)) for share in (0.01, 0.9))
+    assert torch.equal(living_first(graph_of(scene), thing.float(), unnamed) > 0.5, person)
+    assert torch.equal(living_first(graph_of(scene), thing.float(), named) > 0.5, person | thing)
+
+
+def test_an_animal_is_taken_from_what_it_sits_on(scene):
+    scene[3:19, 10:21] = BICYCLE
+    scene[6:16, 2:9], scene[8:14, 12:18] = 0, DOG
+    both, seen = (scene > 0).flatten().float(), reading(spot(4, 11))
+    assert living_first(graph_of(scene), both, seen) is both
+    found = living_first(graph_of(scene), both, seen._replace(living=(scene == DOG).flatten().float()))
+    assert torch.equal(found > 0.5, scene.flatten() == DOG)

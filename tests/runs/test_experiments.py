@@ -40,6 +40,7 @@ GROUPS = [
     "crf",
     "refiner",
     "labeller",
+    "words",
 ]
 OPTIONS = {group: sorted(path.stem for path in (CONFIG_DIR / group).iterdir()) for group in GROUPS}
 
