@@ -1,6 +1,7 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 READY := .venv/.ready
+IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 14))'
 
 .PHONY: help setup demo test lint
 
@@ -20,9 +21,11 @@ lint: $(READY) ## Run ruff on all code, and mypy on the package
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-$(READY): pyproject.toml
-	@test -d .venv || $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
-		|| { echo "This needs Python 3.11 or later. Name one, as in: make setup PYTHON=python3.12"; exit 1; }
+$(READY): pyproject.toml constraints.txt
+	@test -d .venv || $(PYTHON) $(IS_RECENT) \
+		|| { echo "This needs Python 3.14. Name it, as in: make setup PYTHON=/path/to/python3.14"; exit 1; }
 	test -d .venv || $(PYTHON) -m venv .venv
+	@$(BIN)/python $(IS_RECENT) || { echo ".venv is not of Python 3.14. Delete it, and run make again."; exit 1; }
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --no-deps --group reference
 	touch $@
