@@ -1,6 +1,7 @@
 """Batches for training and validation, and the pseudo labels as part of a checkpoint."""
 
 import math
+import sys
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -84,6 +85,8 @@ class ImageData(LightningDataModule):
             drop_last=drop_last,
             num_workers=self.loading.workers,
             persistent_workers=self.loading.workers > 0,
+            # A fork server's workers would import torch anew, and outlive a run that is killed.
+            multiprocessing_context="fork" if self.loading.workers and sys.platform == "linux" else None,
             pin_memory=self.trainer.strategy.root_device.type == "cuda",
             generator=torch.Generator(),  # its own, so that starting workers draws nothing from the run's
         )
