@@ -4,7 +4,7 @@
 #
 #     experiments/installed.sh [OVERRIDE...]    # for the demo, such as data.scenes.train=12 trainer.max_epochs=1
 #
-# SOURCES=wheel or SOURCES=git runs one of the two. PYTHON names the interpreter, such as python3.13.
+# SOURCES=wheel or SOURCES=git runs one of the two. PYTHON names another interpreter than that of .python-version.
 # After a failure the folder is kept.
 set -euo pipefail
 
@@ -15,7 +15,7 @@ unset PYTHONPATH
 export WSOD_CACHE_DIR=$work/cache WANDB_MODE=offline
 
 install() {
-    "${PYTHON:-python3}" -m venv venv
+    "${PYTHON:-python$(cat "$checkout/.python-version")}" -m venv venv
     local package
     case $1 in
         wheel)
@@ -42,11 +42,7 @@ exercise() {
     wsod score maps "$scenes/demo-test"
     wsod export demo/model.safetensors --out model.onnx --int8
     wsod predict model.onnx "$scenes/demo-test" --out cutouts --style cutout
-    if python -c 'import sys; sys.exit(sys.version_info >= (3, 13))'; then
-        wsod predict model.onnx "$scenes/demo-test" --out crf --crf
-    else # there is no pydensecrf, and the message names the remedy
-        (wsod predict model.onnx "$scenes/demo-test" --out crf --crf || true) 2>&1 | grep -- --refine
-    fi
+    wsod predict model.onnx "$scenes/demo-test" --out crf --crf
     wsod label "$scenes/demo-test" --out labels.csv
     wsod report sweep --out report
     test -s report/report.html

@@ -14,16 +14,14 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+import torch
+from runs import configure, print_table, train
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-if __name__ == "__main__":  # each CRF worker imports this script again, and in a real run none waits for torch
-    import torch
-    from runs import configure, print_table, train
-    from torch.nn.attention import SDPBackend, sdpa_kernel
-
-    from wsod_lightning import Predictor
-    from wsod_lightning.processes import keep_freed_memory
-    from wsod_lightning.runs.tracking import Tracker
-    from wsod_lightning.training.module import SaliencyModule
+from wsod_lightning import Predictor
+from wsod_lightning.processes import keep_freed_memory
+from wsod_lightning.runs.tracking import Tracker
+from wsod_lightning.training.module import SaliencyModule
 
 PAPER_IMAGES, PAPER_EPOCHS = 2185, 100
 PLAIN = "trainer.precision=32-true", "network.compile=false", "data.workers=0", "+trainer.benchmark=false"

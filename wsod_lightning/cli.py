@@ -61,15 +61,19 @@ def _predict(args: argparse.Namespace) -> None:
     from wsod_lightning.inference.predict_files import predict_files
     from wsod_lightning.inference.predictor import Predictor
     from wsod_lightning.inference.styles import Style
-    from wsod_lightning.pseudo_labels.crf import DenseCrf
 
+    crf = None
+    if args.crf:  # its libraries are slow to import
+        from wsod_lightning.pseudo_labels.crf import DenseCrf
+
+        crf = DenseCrf()
     style = Style.of(
         args.style,
         background=args.background,
         crop=args.crop,
         largest=args.largest,
         keep_specks=args.keep_specks,
-        crf=DenseCrf() if args.crf else None,
+        crf=crf,
     )
     model, images = _model_and_images([args.first, *(args.images or [])])
     refine = False if args.crf else args.refine

@@ -1,5 +1,4 @@
 import io
-import sys
 import tracemalloc
 from pathlib import Path
 
@@ -281,13 +280,6 @@ def test_python_gives_what_the_command_writes(rgb_model):
 def test_a_bad_option_is_refused(options):
     with pytest.raises(WsodError, match="Give"):
         cut(PHOTO, MASK, **options)
-
-
-def test_only_the_crf_needs_its_library(rgb_model, monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "pydensecrf", None)
-    assert predict(rgb_model, save(Path("a.png"), PHOTO), "--crf") == 1
-    assert "--refine in place of --crf" in capsys.readouterr().err and not Path("out").exists()
-    assert predict(rgb_model, save(Path("a.png"), PHOTO), "--style", "cutout") == 0
 
 
 @pytest.mark.parametrize("suffix", ["png", "jpg", "webp"])

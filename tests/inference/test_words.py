@@ -78,8 +78,6 @@ def test_a_table_gives_each_photo_its_own_words(colours, capsys):
 
 @pytest.mark.parametrize("edges", [[], ["--no-refine"], ["--crf"]])
 def test_a_pixel_goes_to_the_word_that_fits_it_best(colours, edges):
-    if edges == ["--crf"]:
-        pytest.importorskip("pydensecrf")
     assert predict("m.onnx", "photos/a.png", "--prompt", "bright", "--prompt", "red", *edges) == 0
     bright, red = (read(f"out/{word}/a.png") for word in ("bright", "red"))
     assert overlap(red, RED) > 0.9 and overlap(bright, ~RED) > 0.9 and (bright.astype(int) + red).max() <= 255

@@ -7,7 +7,6 @@ import pytest
 import torch
 from lightning import Callback, Trainer
 
-from tests.pseudo_labels.refiners import add_hundred
 from wsod_lightning.caching.image_set import TrainingSet
 from wsod_lightning.networks.backbones import TimmBackbone
 from wsod_lightning.networks.losses import overlap_loss
@@ -52,6 +51,10 @@ class Spy(Callback):
         self.gains.setdefault(trainer.current_epoch, set()).update(gains.tolist())
 
 
+def add_hundred(photo, saliency):
+    return saliency + 100
+
+
 def train(images, rule, refiner=None, workers=0, epochs=5, initial=None):
     data = SaliencyData(images, Augmentation(), Loading(2, workers), None)
     backbone = TimmBackbone("test_resnet", pretrained=False)
@@ -62,7 +65,7 @@ def train(images, rule, refiner=None, workers=0, epochs=5, initial=None):
         2,
         2,
         None,
-        [partial(refine_all, refiner, workers=1, holds_gil=False)] if refiner else [],
+        [partial(refine_all, refiner, workers=1)] if refiner else [],
     )
     refresh = PseudoLabelRefresh(recipe, data, LabelHistory(images, {}), lambda *_: None, Stopwatch())
     spy = Spy()

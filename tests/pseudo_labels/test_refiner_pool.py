@@ -1,18 +1,20 @@
-import os
+import threading
+from itertools import count
 
-import pytest
-
-from tests.pseudo_labels.refiners import die, name_process
-from wsod_lightning.errors import WsodError
 from wsod_lightning.pseudo_labels.refiner_pool import refine_all
 
 
-def test_maps_come_back_in_order_from_other_processes():
-    maps, processes = zip(*refine_all(name_process, ((None, number) for number in range(150)), workers=2), strict=True)
-    assert maps == tuple(range(150))
-    assert os.getpid() not in processes
+def test_maps_come_back_in_order_from_workers_that_run_at_once():
+    meeting = threading.Barrier(2, timeout=30)
+
+    def refiner(photo, saliency):
+        meeting.wait()
+        return saliency
+
+    assert list(refine_all(refiner, ((None, number) for number in range(150)), workers=2)) == list(range(150))
 
 
-def test_a_dead_worker_is_an_error_not_a_hang():
-    with pytest.raises(WsodError, match="CRF worker died"):
-        list(refine_all(die, [(None, 0)], workers=1))
+def test_only_a_few_maps_are_made_ahead():
+    numbers = iter(range(10_000))
+    assert next(refine_all(max, zip(numbers, count()), workers=2)) == 0
+    assert next(numbers) < 100

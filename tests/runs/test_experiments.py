@@ -157,10 +157,7 @@ def test_a_refiner_of_ones_own_is_trained_and_saved_in_the_model(launch, scenes,
     assert graph == Path("own/refiner.onnx").read_bytes() != SHIPPED.read_bytes()
 
 
-def test_only_the_papers_recipes_need_the_crfs_library(launch, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pydensecrf", None)
-    with pytest.raises(SystemExit, match="crf=off refiner=learned"):
-        launch("rgb_small")
+def test_the_fast_recipes_model_holds_the_refiner(launch):
     assert launch("rgb_fast")["model_epoch"] == 2
     assert Predictor.load(RUN / "model.safetensors").refiner.graph == SHIPPED.read_bytes()
 

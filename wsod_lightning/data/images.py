@@ -46,7 +46,7 @@ def read_photo(source: ImageSource) -> Photo:
     if colour.ndim == 2:
         colour = np.array(to_srgb(Image.fromarray(colour), picture.profile))
     return Photo(
-        np.require(colour, requirements=["C", "W"]),  # the CRF and torch want it contiguous and writable
+        np.require(colour, requirements=["C", "W"]),  # torch wants it contiguous and writable
         None if alpha is None or alpha.min() == 255 else alpha.copy(),
         picture.profile if picture.profile and describes_rgb(picture.profile) else None,
         picture.dpi,

@@ -1,23 +1,15 @@
-"""The dense CRF of Eq. 21, which snaps a soft map to the image's edges. No torch here: worker processes import it."""
+"""The dense CRF of Eq. 21, which snaps a soft map to the image's edges."""
 
 from dataclasses import dataclass
-from importlib.util import find_spec
+from functools import lru_cache
 
 import numpy as np
 
 from wsod_lightning.data.preprocess import resize, to_uint8
 from wsod_lightning.errors import WsodError
+from wsod_lightning.pseudo_labels.lattice import GaussianFilter
 
 STATED_SIZE = 256  # the side, in pixels, for which the spatial widths are given
-
-
-def require_crf() -> None:
-    if find_spec("pydensecrf") is None:
-        raise WsodError(
-            "The dense CRF needs pydensecrf2, which builds on Python 3.11 and 3.12 only. Install this package "
-            "under one of those, or use the learned refiner: --refine in place of --crf, or in training "
-            "crf=off refiner=learned."
-        )
 
 
 @dataclass(frozen=True)
@@ -33,12 +25,12 @@ class DenseCrf:
     bilateral_weight: float = 5.0
 
     def __post_init__(self) -> None:
-        require_crf()
+        for name in "size", "gaussian_sxy", "bilateral_sxy", "bilateral_srgb":
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise WsodError(f"crf.{name} must be above 0, not {value}. To leave a term out, set its weight to 0.")
 
     def __call__(self, image: np.ndarray, saliency: np.ndarray) -> np.ndarray:
         """Take uint8 [H, W, 3] and uint8 [H, W] to the soft foreground, uint8 [H, W]."""
-        from pydensecrf.densecrf import DenseCRF2D
-
         if image.shape != (*saliency.shape, 3) or not image.dtype == saliency.dtype == np.uint8:
             raise ValueError(
                 "Expected a uint8 image [H, W, 3] and a uint8 map [H, W], "
@@ -46,20 +38,30 @@ class DenseCrf:
             )
         height, width = saliency.shape if self.size is None else (self.size, self.size)
         scale = np.sqrt(height * width) / STATED_SIZE
-        colours = np.array(resize(image, (height, width)), order="C")  # pydensecrf wants a writable copy
+        colours = resize(image, (height, width)).reshape(-1, 3).T / np.float32(self.bilateral_srgb)
+        alike = GaussianFilter(np.vstack([_positions(height, width, self.bilateral_sxy * scale), colours]))
+        near = _spatial_filter(height, width, self.gaussian_sxy * scale)
 
-        crf = DenseCRF2D(width, height, 2)
-        crf.setUnaryEnergy(_unary_energy(resize(saliency, (height, width))))
-        crf.addPairwiseGaussian(sxy=self.gaussian_sxy * scale, compat=self.gaussian_weight)
-        crf.addPairwiseBilateral(
-            sxy=self.bilateral_sxy * scale, srgb=self.bilateral_srgb, rgbim=colours, compat=self.bilateral_weight
-        )
-        foreground = np.asarray(crf.inference(self.iterations))[1].reshape(height, width)
-        return resize(to_uint8(foreground), saliency.shape)
+        # Mean field with Potts' costs. With two labels, one number for each pixel will do: Q(object) - Q(background).
+        unary = _unary_log_odds(resize(saliency, (height, width)).ravel())
+        lead = np.tanh(unary / 2)
+        for _ in range(self.iterations):
+            lead = np.tanh((unary + self.gaussian_weight * near(lead) + self.bilateral_weight * alike(lead)) / 2)
+        return resize(to_uint8((1 + lead.reshape(height, width)) / 2), saliency.shape)
 
 
-def _unary_energy(saliency: np.ndarray) -> np.ndarray:
-    """JSM's -ln(p) / (1.05 sigmoid(p)) for background and foreground, [2, H * W]."""
-    foreground = saliency.ravel().astype(np.float32) / 255
-    probability = np.stack([1 - foreground, foreground])
-    return -np.log(probability + 1e-8) * (1 + np.exp(-probability)) / 1.05
+def _positions(height: int, width: int, unit: float) -> np.ndarray:
+    """x and y of each pixel, [2, H * W]."""
+    return np.indices((height, width), np.float32)[::-1].reshape(2, -1) / np.float32(unit)
+
+
+@lru_cache(maxsize=1)
+def _spatial_filter(height: int, width: int, sxy: float) -> GaussianFilter:
+    return GaussianFilter(_positions(height, width, sxy))
+
+
+def _unary_log_odds(saliency: np.ndarray) -> np.ndarray:
+    """The background's energy less the object's, where each is JSM's -ln(p) / (1.05 sigmoid(p))."""
+    probability = np.arange(256, dtype=np.float32) / 255
+    energy = -np.log(probability + 1e-8) * (1 + np.exp(-probability)) / 1.05
+    return (energy[::-1] - energy).take(saliency)

@@ -75,7 +75,7 @@ def weak_supervision(
 
     workers = settings.pseudo_labels.workers or max(1, min(32, cores() // trainer.num_devices))
     refiners = [partial(refine_all, build(settings.crf), workers=workers)] if settings.crf else []
-    refiners += [partial(refine_all, refiner.refine_label, workers=workers, holds_gil=False)] if refiner else []
+    refiners += [partial(refine_all, refiner.refine_label, workers=workers)] if refiner else []
     initial, discovery = build(settings.initial_labels), build(settings.discovery)
     if hears_words or files.model and len(images) == len(images.rows):  # only a word can part a photo's objects
         initial = FromModel(initial.use_provided, settings.data.batch_size, hears_words)
