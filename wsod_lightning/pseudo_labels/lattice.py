@@ -6,8 +6,7 @@ In a skewed basis the lattice is the integer grid, and each cube of that is cut 
 from itertools import combinations
 
 import numpy as np
-import pandas as pd
-from scipy.sparse import coo_array
+from scipy.sparse import csr_array
 
 _STEPS = 2**24  # into which a cube's side is divided
 _AXES = 8  # the most dimensions
@@ -21,15 +20,12 @@ class GaussianFilter:
 
     def __init__(self, features: np.ndarray) -> None:
         dimensions, count = features.shape
-        # A vertex is known by a hash that is linear in its place, so that a step is an addition.
-        steps = np.random.default_rng(0).integers(2**63, size=dimensions)
-        corners, weights = _simplices(_skew(dimensions) @ features, steps)
-        numbers, vertices = pd.factorize(corners.ravel())
-        points = np.tile(np.arange(count, dtype=np.int32), dimensions + 1)
-        # One vertex more, which stays at zero, stands for all that no point touches.
-        self.splat = coo_array((weights.ravel(), (numbers.astype(np.int32), points)), (len(vertices) + 1, count))
+        # A vertex is known by a hash that is linear in its place, so that a step is an addition. Its low bits are 0.
+        low_bits = ((dimensions + 1) * count).bit_length()
+        steps = np.random.default_rng(0).integers(2**63, size=dimensions) << low_bits
+        vertices, self.splat = _splat(*_simplices(_skew(dimensions) @ features, steps), low_bits)
         self.slice = self.splat.T
-        self.neighbours = _neighbours(vertices, [*steps, steps.sum()])
+        self.neighbours = [_neighbours(vertices, step) for step in (*steps, steps.sum())]
         self.scale = 1 / np.sqrt(self._sums(np.ones(count, np.float32)))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
@@ -37,8 +33,10 @@ class GaussianFilter:
 
     def _sums(self, values: np.ndarray) -> np.ndarray:
         at_vertices = self.splat @ values
-        for ahead, behind in self.neighbours:
-            at_vertices[:-1] += (at_vertices.take(ahead) + at_vertices.take(behind)) / 2
+        for behind, ahead in self.neighbours:
+            halves = at_vertices / 2
+            np.add.at(at_vertices, ahead, halves.take(behind))
+            np.add.at(at_vertices, behind, halves.take(ahead))
         return self.slice @ at_vertices
 
 
@@ -65,11 +63,20 @@ def _simplices(places: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.nd
     return np.stack(corners), -np.diff(shares, axis=0, prepend=np.float32(1), append=np.float32(0))
 
 
-def _neighbours(vertices: np.ndarray, steps: list[np.int64]) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each direction, the numbers of the vertices one step ahead and one behind. -1 where there is none."""
-    index, pairs = pd.Index(vertices), []
-    for step in steps:
-        ahead, behind = index.get_indexer(vertices + step), np.full(len(vertices) + 1, -1)
-        behind[ahead] = np.arange(len(vertices))
-        pairs.append((ahead, behind[:-1]))
-    return pairs
+def _splat(corners: np.ndarray, weights: np.ndarray, low_bits: int) -> tuple[np.ndarray, csr_array]:
+    """The distinct corners in order, and the matrix from points to them."""
+    count = corners.shape[1]
+    numbered = np.sort(corners.ravel() + np.arange(corners.size))  # far quicker than argsort
+    order = numbered & (2**low_bits - 1)
+    hashes = numbered - order
+    starts = np.flatnonzero(np.r_[True, hashes[1:] != hashes[:-1], True])
+    matrix = csr_array((weights.take(order), order - order // count * count, starts), (len(starts) - 1, count))
+    return hashes.take(starts[:-1]), matrix
+
+
+def _neighbours(vertices: np.ndarray, step: np.int64) -> tuple[np.ndarray, np.ndarray]:
+    """The vertices that have another one step ahead, and those others."""
+    wanted = vertices + step
+    ahead = np.searchsorted(vertices, wanted)
+    behind = np.flatnonzero(vertices.take(ahead, mode="clip") == wanted)
+    return behind, ahead.take(behind)
