@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -14,10 +15,13 @@ from tests.inference.commands import contents, files
 from tests.inference.toys import THRESHOLD, Threshold, save, word_network
 from wsod_lightning.annotation.dataset import open_dataset
 from wsod_lightning.annotation.decisions import Decision, decide, keep_mask, read_decisions
-from wsod_lightning.annotation.ledger import open_ledger
+from wsod_lightning.annotation.ledger import Journal, open_ledger
 from wsod_lightning.cli import main
+from wsod_lightning.data.folders import find_samples
+from wsod_lightning.errors import WsodError
 from wsod_lightning.inference import predictor, ready_models
 from wsod_lightning.inference.model_file import save_model
+from wsod_lightning.runs.corrections import find_corrections
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # pycocotools' of NumPy
 ALL = "--format", "coco", "--format", "yolo", "--format", "voc"
@@ -199,6 +203,37 @@ def test_decisions_outlast_a_new_model_and_new_tags_but_not_another_picture(read
     assert "changed since they were reviewed: b." in capsys.readouterr().err
     assert (annotate("--overwrite"), read_decisions(folder)) == (0, {})
     assert_holds({"a": {"red": RED, "green": GREEN}, "b": {"red": RED[::-1]}})
+
+
+def corrections():
+    return find_corrections(Path("dataset"), {each.name: [each] for each in find_samples("photos", depth=False)})
+
+
+def test_training_takes_no_decision_on_a_photo_that_was_turned_since(ready):
+    annotate()
+    decide(Path("dataset"), ("b", "red"), Decision("accepted", "red"))
+    save(Path("photos/b.png"), PHOTO, dpi=(300, 300))
+    assert corrections().photos == {"b"}
+    save(Path("photos/b.png"), PHOTO[::-1, ::-1])
+    with pytest.raises(WsodError, match="changed since they were reviewed: b"):
+        corrections()
+
+
+def test_the_masks_of_an_interrupted_command_never_pass_for_drawn_ones(ready, monkeypatch):
+    monkeypatch.setattr("wsod_lightning.annotation.annotate.save_dataset", Mock(side_effect=KeyboardInterrupt))
+    assert annotate() == 130
+    with pytest.raises(WsodError, match="was interrupted"):
+        corrections()
+
+
+def test_a_journal_is_shortened_only_by_a_writer(tmp_path):
+    journal = Journal(path := tmp_path / "journal")
+    for number in range(9):
+        journal.put("a", [number])
+    before, journal = path.read_text(), Journal(path)
+    assert path.read_text() == before
+    journal.put("b", [0])
+    assert len(path.read_text().splitlines()) == 2 and Journal(path).rows == {"a": [8], "b": [0]}
 
 
 def test_a_mask_that_was_edited_in_place_is_exported_and_never_replaced_unasked(ready, capsys):

@@ -49,8 +49,8 @@ def open_dataset(folder: str | Path) -> Dataset:
     folder = Path(folder)
     if not (folder / RECORD).is_file():
         raise WsodError(
-            f"{folder} has no {RECORD}. Give the --out of `wsod annotate`, or a finished run. "
-            "For an older run, annotate its photos with --model."
+            f"{folder} has no {RECORD}. Give the --out of `wsod annotate`, or a run. If that command was interrupted, "
+            "run it again. For an older run, annotate its photos with --model."
         )
     remedy = "Delete it, and annotate again."
     record = read_record(folder / RECORD, remedy)

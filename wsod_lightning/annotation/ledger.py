@@ -31,13 +31,16 @@ class Journal:
                 lines += 1
                 with suppress(ValueError, TypeError):
                     self.rows.update(json.loads(line))
-        if lines > 3 * len(self.rows):
-            with replacing(path) as draft:
-                draft.write_text("\n".join(json.dumps({key: row}) for key, row in self.rows.items() if row))
+        self._bloated = lines > 3 * len(self.rows)
 
     def put(self, key: str, row: object) -> None:
-        with self._lock, self.path.open("a") as file:
-            file.write("\n" + json.dumps({key: row}))
+        with self._lock:
+            if self._bloated:  # not on opening, since a reader must write nothing
+                with replacing(self.path) as draft:
+                    draft.write_text("\n".join(json.dumps({name: kept}) for name, kept in self.rows.items() if kept))
+                self._bloated = False
+            with self.path.open("a") as file:
+                file.write("\n" + json.dumps({key: row}))
             self.rows[key] = row
 
 

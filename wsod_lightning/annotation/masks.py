@@ -27,6 +27,7 @@ from wsod_lightning.inference.shots import Shot
 from wsod_lightning.threads import in_threads
 
 MASKS = "masks/"
+_JOURNAL = f"{STATE}/photos.jsonl"
 
 
 class _Done(NamedTuple):
@@ -46,15 +47,14 @@ class Masker:
     ) -> None:
         self.predictor, self.words, self.tagged, self.ledger = predictor, words, tagged, ledger
         self.settings = file_digest(model or ready_model(predictor.uses_depth)), bool(predictor.refiner), tagged
-        self.journal = Journal(ledger.folder / STATE / "photos.jsonl")
+        self.journal = Journal(ledger.folder / _JOURNAL)
 
     def settle_decisions(self, samples: Mapping[str, Sample]) -> None:
-        """A decision is about the picture that was shown, and must not pass to another of the same name."""
         decisions = read_decisions(self.ledger.folder)
-        changed = {name for name in {name for name, _ in decisions} & samples.keys() if self._changed(samples[name])}
+        changed = changed_photos(self.ledger.folder, {name: samples[name] for name, _ in decisions if name in samples})
         if changed and not self.ledger.overwrite:
             raise WsodError(
-                f"These photos have changed since they were reviewed: {first_few(sorted(changed))}. "
+                f"These photos have changed since they were reviewed: {first_few(changed)}. "
                 "Put them back as they were, or add --overwrite to withdraw the decisions on them."
             )
         for key, decision in decisions.items():
@@ -109,19 +109,24 @@ class Masker:
         paths, scores = self._paths(name), _Done(*self.journal.rows[name]).scores
         return [Entry(name, word, score, paths[word], found) for word, (score, found) in scores.items()]
 
-    def _changed(self, sample: Sample) -> bool:
-        try:
-            if not (done := self._done(sample.name)) or done.file == file_digest(sample.image):
-                return False
-            return done.pixels != _pixels(read_photo(sample.image))
-        except WsodError:  # reported when its turn comes
-            return False
-
     def _done(self, name: str) -> _Done | None:
         return _Done(*row) if (row := self.journal.rows.get(name)) else None
 
     def _paths(self, name: str) -> dict[str, str]:
         return {word: f"{MASKS}{word_folder(word)}/{name}.png" for word in self.words[name]}
+
+
+def changed_photos(folder: Path, samples: Mapping[str, Sample]) -> list[str]:
+    """The names that were annotated with other pixels. A decision is about the picture that was shown."""
+    rows = Journal(folder / _JOURNAL).rows
+
+    def differs(done: _Done, photo: Path) -> bool:
+        try:
+            return done.file != file_digest(photo) and done.pixels != _pixels(read_photo(photo))
+        except WsodError:  # reported when its turn comes
+            return False
+
+    return sorted(name for name, each in samples.items() if name in rows and differs(_Done(*rows[name]), each.image))
 
 
 def _pixels(photo: Photo) -> str:

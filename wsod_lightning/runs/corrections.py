@@ -11,6 +11,8 @@ import numpy as np
 
 from wsod_lightning.annotation.dataset import RECORD, open_dataset
 from wsod_lightning.annotation.decisions import DECISIONS, Key, apply_decisions, read_decisions
+from wsod_lightning.annotation.ledger import STATE
+from wsod_lightning.annotation.masks import changed_photos
 from wsod_lightning.data.files import first_few
 from wsod_lightning.data.folders import Sample, find_masks
 from wsod_lightning.data.masks import read_map, read_mask
@@ -70,7 +72,7 @@ class Corrections:
 
 def find_corrections(folder: Path, photos: Photos) -> Corrections:
     """Of an annotated folder or a run, or of a plain folder of masks."""
-    reviewed = (folder / RECORD).exists() or (folder / DECISIONS).exists()
+    reviewed = any((folder / part).exists() for part in (RECORD, DECISIONS, STATE))
     if not reviewed and (folder / "run.json").exists():
         raise WsodError(f"{folder} is a run that was never reviewed. Give the masks that you corrected, by themselves.")
     return _of_review(folder, photos) if reviewed else _of_masks(folder, photos)
@@ -87,6 +89,11 @@ def _of_review(folder: Path, photos: Photos) -> Corrections:
         raise WsodError(f"None of the photos of {folder} is a training photo. Give their folder as data.train.")
     if strangers := sorted({name for name, _ in decided} - names.keys()):
         log.warning(f"{folder} has decisions on photos that are not in data.train: {first_few(strangers)}.")
+    if changed := changed_photos(folder, {name: photos[names[name]][0] for name, _ in decided if name in names}):
+        raise WsodError(
+            f"These photos have changed since they were reviewed: {first_few(changed)}. Put them back as they were, "
+            "or run `wsod annotate` again with --overwrite, which withdraws the decisions on them."
+        )
     if not decided:
         log.warning(f"{folder} holds no decisions, so no mask is corrected. `wsod review {folder}` makes them.")
 

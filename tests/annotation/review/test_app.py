@@ -83,6 +83,19 @@ def test_a_window_that_is_behind_overwrites_nothing(client, folder):
     assert decided(folder) == {("a", "dog"): ("accepted", "dog", True)}
 
 
+def test_a_mask_that_was_drawn_again_meanwhile_is_not_accepted_unseen(client, folder):
+    write_png(folder / "masks/1.png", GREEN * np.uint8(255))
+    assert "drawn again" in change(client, {"kind": "accept"}).json["error"]
+    assert not decided(folder)
+
+
+def test_exports_that_a_killed_command_never_wrote_are_made_up_for(app_of, folder):
+    (folder / "annotations.json").unlink()
+    client = app_of(folder).test_client()
+    eventually(lambda: not client.get("/token/status").json["exports"]["behind"])
+    assert len(exported(folder)) == 4
+
+
 def test_a_change_of_mind_keeps_the_drawing_and_the_word(client, folder):
     seen = None
     for action in DOT, {"kind": "rename", "word": " Red  Fox"}, {"kind": "reject"}, {"kind": "accept"}:
@@ -128,11 +141,12 @@ def test_features_are_worked_out_ahead_and_once_for_each_photo(app_of, folder):
     assert [path.stem for path in predictor.asked] == ["b", "a"]
 
 
-def test_a_turned_photo_and_a_small_mask_are_shown_and_mended_upright_at_full_size(client, folder):
+def test_a_turned_photo_and_a_small_mask_are_shown_and_mended_upright_at_full_size(app_of, folder):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(np.rot90(PHOTO)).save(folder.parent / "photos/a.png", exif=exif)
     write_png(folder / "masks/1.png", RED[::2, ::2] * np.uint8(255))
+    client = app_of(folder).test_client()
     photo, mask = (Image.open(io.BytesIO(client.get(f"/token/items/0/{kind}").data)) for kind in ("photo", "mask"))
     assert abs(np.array(photo, int) - PHOTO).mean() < 3
     assert iou(np.array(mask.convert("RGBA"))[..., 3] > 0, RED) > 0.99

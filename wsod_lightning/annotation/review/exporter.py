@@ -20,7 +20,7 @@ class Exporter:
     def __init__(self, dataset: Dataset) -> None:
         self.problem: str | None = None
         self._dataset = dataset
-        self._changes = self._exported = 0
+        self._changes, self._exported = 1, 0  # the last command may have been killed before it exported
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._thread.start()

@@ -9,7 +9,6 @@ import numpy as np
 
 from wsod_lightning.annotation.dataset import Dataset, Entry
 from wsod_lightning.annotation.decisions import (
-    DECISIONS,
     Decision,
     Key,
     decide,
@@ -53,12 +52,13 @@ class Session:
         masks = standing({key: dataset.mask(entry) for key, entry in entries.items()}, decisions)
         self.items = [Item(dataset.samples[key[0]], key[1], mask, entries.get(key)) for key, mask in masks.items()]
         self.lookahead, self.exporter = Lookahead(load), Exporter(dataset)
-        if (self.folder / DECISIONS).exists():  # the last review may have been killed before it exported
-            self.exporter.notice_change()
+        self._versions = {item.mask: _version(item.mask) for item in self.items}
 
     def change(self, item: Item, change: Change) -> Decision | None:
         """It is on disk when this returns."""
         seen, start = (each.decision(self.folder) if each else None for each in (change.seen, change.start))
+        if not (start and start.mask) and _version(item.mask) != self._versions[item.mask]:
+            raise WsodError("This mask was drawn again, and the page may show the old one. Start `wsod review` anew.")
         decision = self._outcome(item, start, change.action)
         if decision:
             decision = replace(decision, word=one_word(decision.word))
@@ -94,6 +94,13 @@ class Session:
         if np.array_equal(before, after):  # which must not count as a drawn mask
             return start
         return Decision("accepted", word, keep_mask(self.folder, after * np.uint8(255)), drawn=True)
+
+
+def _version(mask: Path) -> int | None:
+    try:
+        return mask.stat().st_mtime_ns
+    except OSError:  # reported when it is shown
+        return None
 
 
 def object_in(mask: Path, sample: Sample) -> np.ndarray:
