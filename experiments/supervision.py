@@ -46,7 +46,7 @@ def main() -> None:
             rounds = results["pseudo_labels"]
             figures.append([rounds[0]["s_measure"], rounds[-1]["s_measure"], *score(run, args.validation)])
         spread = np.std(figures, 0, ddof=len(figures) > 1)
-        rows.append([name, *map("{:.3f} ± {:.3f}".format, np.mean(figures, 0), spread)])
+        rows.append([name, *map("{:.3f} ± {:.3f}".format, np.mean(figures, 0), spread, strict=True)])
     print_table(["variant", "first labels: S", "last labels: S", "model: S", "MAE"], rows)
 
 
