@@ -69,8 +69,9 @@ def word_network(tiny, uses_depth=False):
         head = csel.growths[-1].head
         head.weight.normal_(0, 0.5)
         encoding = network.encode(Inputs(photo, photo[:, :1] if uses_depth else None))
-        heard = csel(patch_features(clip, photo, 32), encoding, csel.encode_words(clip, ["cat"])[None], given=True)
-        head.bias -= heard.category_logits.quantile(0.5)
+        patches, cat = patch_features(clip, photo, 32), csel.encode_words(clip, ["cat"])[None]
+        for _ in range(12):  # the head's correction counts only in part
+            head.bias -= csel(patches, encoding, cat, given=True).category_logits.quantile(0.5)
     return network
 
 
