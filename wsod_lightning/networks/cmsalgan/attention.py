@@ -29,7 +29,8 @@ class GlobalAttention(nn.Module):
 
 def _scan(lstm: nn.LSTM, lines: Tensor) -> Tensor:
     """[B, lines, length, C], each line as one sequence."""
-    with torch.autocast("cuda", enabled=False):  # cuDNN's would be fp16 even under bf16, and underflow
+    # Under bf16, cuDNN's would be fp16 and underflow, and oneDNN has none for a CPU without AVX-512.
+    with torch.autocast("cuda", enabled=False), torch.autocast("cpu", enabled=False):
         sequences = lines.flatten(0, 1).contiguous()  # or the gradients are wrong on Apple's GPUs (pytorch#175189)
         return lstm(sequences.to(next(lstm.parameters()).dtype))[0].unflatten(0, (-1, lines.shape[1]))
 
