@@ -1,5 +1,6 @@
 """Work on many images at once. Decoding and OpenCV release the GIL, so threads serve."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,9 @@ from tqdm import tqdm
 PHOTO_THREADS = 4  # the most that read at once, since each holds a photo at its full size
 MAP_THREADS = 8  # more would only wait for the GIL
 _QUEUED = 256  # items handed to the pool at a time, so that memory does not grow with the dataset
+
+# Its own is a lock between processes. That starts a tracker process, which warns of a leak when a command is stopped.
+tqdm.set_lock(threading.RLock())
 
 
 def cores() -> int:
