@@ -24,7 +24,7 @@ def photo(count=2):
 
 
 def test_the_prompts_start_as_clips_own(csel, clip):
-    expected = text_features(clip, ["a cropped photo of the cat.", "a cropped photo of the fire hydrant."])
+    expected = text_features(clip, ["a photo of a cat.", "a photo of a fire hydrant."])
     torch.testing.assert_close(csel.encode_words(clip, ["cat", "fire hydrant"]), expected, atol=1e-5, rtol=0)
 
 
@@ -38,9 +38,10 @@ def test_a_words_maps_do_not_depend_on_the_words_beside_it(csel):
 
 
 def test_a_word_that_matches_nowhere_has_an_empty_map_unless_it_is_given_as_present(csel):
-    csel.matching_head[-1].bias.data.fill_(-20)
     csel.growths[-1].head.bias.data.fill_(20)
-    arguments = *photo(), F.normalize(torch.randn(2, 1, 16), dim=-1)
+    csel.rivals.copy_(torch.eye(3, 16))
+    patches = csel.rivals[0].view(1, 16, 1, 1).expand(2, 16, 4, 4)  # all sky
+    arguments = patches, photo()[1], torch.eye(16)[5].expand(2, 1, 16)
     assert csel(*arguments).category_logits.max() < -10
     assert csel(*arguments, given=True).category_logits.min() > 0
 

@@ -14,12 +14,12 @@ from wsod_lightning.networks.stages import CselOutput, Encoding, Spec
 if TYPE_CHECKING:  # a photo without a word never imports CLIP
     from open_clip import CLIP
 
-CONTEXT = "a cropped photo of the"  # where the learned prompt starts
+CONTEXT = "a photo of a"  # where the learned prompt starts
 CLIP_BLOCKS = 4  # whose values `patch_features` adds up, at prediction
 _SYNONYM = 0.5  # the cosine from which a rival says the same as the word, and so is none
 _SMOOTHING = 0.15  # the temperature at which CLIP's reading is averaged over the patches that DINOv2 finds alike
 _SCALE = 40  # from cosines to log odds
-_PRESENT, _DECISIVE = 0.0, 50  # the log odds from which a word counts as present, and the slope there
+_PRESENT, _DECISIVE = -3.0, 50  # the log odds from which a word counts as present, and the slope there
 _TRUST = 0.5  # in what pasted scenes have taught. In real ones, neighbours are harder to tell apart
 _TRANSLATED = 0.4  # the share of the translated tokens in the last reading
 _READINGS = 3  # as CLIP sees the word, averaged over like patches, and joined with the translated tokens
@@ -121,7 +121,6 @@ class WordCsel(nn.Module):
         blend = (likeness / _SMOOTHING).softmax(1)
         odds = self._odds(patches.float(), tokens, words, blend)
         matching = self.matching_head(torch.cat([odds / 4, odds.sigmoid()], 2).flatten(0, 1)).view(odds[:, :, 0].shape)
-        presence = _peak(matching)
 
         below = odds - _peak(odds)
         share = odds.sigmoid() / (_peak(odds).sigmoid() + 1e-6)
@@ -132,8 +131,8 @@ class WordCsel(nn.Module):
             state, correction = growth(state, logits.sigmoid(), likeness, blend)
             logits = first + (1 if self.training else _TRUST) * correction
         if not (given or self.training):
-            logits = torch.minimum(logits, _DECISIVE * (presence[..., None] - _PRESENT))
-        return CselOutput(presence.flatten(1), matching, logits[:, :, 0])
+            logits = torch.minimum(logits, _DECISIVE * (_peak(odds[:, :, -1:]) - _PRESENT))
+        return CselOutput(_peak(matching).flatten(1), matching, logits[:, :, 0])
 
     def translation_loss(self, patches: Tensor, tokens: Tensor) -> Tensor:
         """How far the translated `tokens` of whole photos are from CLIP's `patches` of them."""

@@ -29,7 +29,8 @@ from wsod_lightning.training.lessons import paste
 SaliencyLoss = Callable[[Tensor, Tensor], Tensor]  # logits, pseudo label
 ReadMask = Callable[[int], np.ndarray]  # the human mask of a validation image, at its own size
 
-TEXT_LR_SCALE = 0.004  # faster, prompts and context fit the training words at the cost of all others
+# Any faster, CSEL's prompts and context decoder fit the training words at the cost of all others.
+PROMPT_LR_SCALE, CONTEXT_LR_SCALE = 0.0003, 0.004
 COMPILE_FROM_STEPS = 5000  # compiling takes minutes, which a shorter run would not win back
 
 
@@ -180,8 +181,8 @@ class WeaklySupervised(SaliencyModule):
         if self.csel is not None:
             scales |= dict.fromkeys(self.csel.clip.parameters(), self.optimisation.clip_lr_scale)
         if (word_csel := self.sod.csel) is not None:
-            text_side = [word_csel.context, *word_csel.context_decoder.parameters()]
-            scales |= dict.fromkeys(text_side, TEXT_LR_SCALE)
+            scales |= dict.fromkeys(word_csel.context_decoder.parameters(), CONTEXT_LR_SCALE)
+            scales[word_csel.context] = PROMPT_LR_SCALE
         groups: dict[float, dict[str, nn.Parameter]] = {}
         for name, weight in self.named_parameters():
             if weight.requires_grad:
