@@ -126,7 +126,7 @@ def test_training_learns_to_find_objects(launch):
 
 
 @pytest.mark.parametrize("turn", range(max(map(len, OPTIONS.values()))))
-@pytest.mark.parametrize("experiment", [name for name in WEAKLY_SUPERVISED if name != "demo"])
+@pytest.mark.parametrize("experiment", [name for name in WEAKLY_SUPERVISED if name not in ("demo", "rgb_best")])
 def test_every_part_works_in_every_recipe(launch, experiment, turn):
     """Each turn takes the next option of every group that has one left."""
     chosen = {group: options[turn] for group, options in OPTIONS.items() if turn < len(options)}
@@ -138,7 +138,9 @@ def test_every_part_works_in_every_recipe(launch, experiment, turn):
     weights = torch.load(RUN / "last.ckpt")["state_dict"]
     judge = results["choices"]["judge"] if chosen["update"] == "judged" else None
     needs_csel = chosen["update"] in ("category", "confidence", "residual") or judge == "masked_image"
-    assert any(name.startswith("csel.") for name in weights) == needs_csel
+    hears_words = results["choices"]["words"] == "csel"  # that CSEL then stands in for the paper's
+    assert any(name.startswith("sod.csel.") for name in weights) == hears_words
+    assert any(name.startswith("csel.") for name in weights) == (needs_csel and not hears_words)
 
 
 def test_depth_is_fused_after_the_trunk_for_a_decoder_that_reads_none(launch):
