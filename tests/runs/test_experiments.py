@@ -145,7 +145,7 @@ def test_every_part_works_in_every_recipe(launch, experiment, turn):
 
 def test_depth_is_fused_after_the_trunk_for_a_decoder_that_reads_none(launch):
     assert "features" in launch("rgbd_fast", "decoder=pyramid")["seconds"]
-    assert load_file(RUN / "model.safetensors")["fusion.inlets.0.weight"].any()
+    assert load_file(RUN / "model.safetensors")["fusion.inlet.weight"].any()
 
 
 def test_a_refiner_of_ones_own_is_trained_and_saved_in_the_model(launch, scenes, monkeypatch):

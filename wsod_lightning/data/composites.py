@@ -136,7 +136,7 @@ def _mirror(photo: np.ndarray, keep: np.ndarray) -> np.ndarray:
     if not keep.any():
         return photo
     _, owner = cv2.distanceTransformWithLabels(1 - keep, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
-    nearest = cv2.findNonZero(keep)[:, 0].astype(np.float32).take(owner - 1, axis=0)
+    nearest = cv2.findNonZero(keep).astype(np.float32).take(owner - 1, axis=0)
     reflected = 2 * nearest - np.indices(keep.shape, np.float32)[::-1].transpose(1, 2, 0)
     lands_inside = _sample(keep, reflected)
     return _sample(photo, cv2.copyTo(reflected, lands_inside, nearest))
