@@ -115,9 +115,9 @@ def test_subfolders_give_words_and_keep_photos_of_one_name_apart(ready):
 def test_an_empty_mask_is_doubtful_only_where_a_tag_says_that_the_object_is_there(ready):
     assert annotate(words=("--prompt", "blue", "--prompt", "red")) == 0
     assert_holds({"a": {"red": RED}, "b": {"red": RED}})
-    assert [
-        (each.found, each.confidence > 0.99) for each in open_dataset("dataset").entries if each.word == "blue"
-    ] == [(False, True)] * 2
+    assert [(each.found, each.confidence > 0.4) for each in open_dataset("dataset").entries if each.word == "blue"] == [
+        (False, True)
+    ] * 2
     label("a,red", "b,blue")
     assert annotate() == 0
     assert scores()[0] == {"image": "b.png", "category": "blue", "confidence": "0.0000"}

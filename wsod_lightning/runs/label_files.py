@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from wsod_lightning.annotation.confidence import confidence
+from wsod_lightning.annotation.confidence import agreement, confidence
 from wsod_lightning.annotation.dataset import Dataset, Entry, save_dataset
 from wsod_lightning.data.images import image_size
 from wsod_lightning.data.preprocess import resize, to_uint8
@@ -51,7 +51,8 @@ def _confidences(snapshot: Snapshot, batch_size: int) -> list[float]:
     confidences: list[float] = []
     for rows in torch.arange(len(snapshot.images)).split(batch_size):
         predictions = to_uint8(Evidence(snapshot, rows.tolist()).prediction[:, 0].cpu().numpy())
-        confidences += map(confidence, snapshot.images.pseudo_labels[rows].numpy(), predictions, strict=True)
+        labels = snapshot.images.pseudo_labels[rows].numpy()
+        confidences += map(confidence, labels, map(agreement, labels, predictions, strict=True), strict=True)
     return [1 if row in snapshot.images.corrected else each for row, each in enumerate(confidences)]
 
 
