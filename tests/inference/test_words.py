@@ -146,7 +146,7 @@ def test_a_word_has_the_same_logits_alone_and_among_others(word_model):
     inputs = [predictor.read(photo).network_input for photo in (PHOTO, PHOTO[::-1, ::-1])]
     together, alone = predictor.word_logits(inputs, [WORDS, ["cat"]]), predictor.word_logits(inputs, [["cat"], WORDS])
     np.testing.assert_allclose([together[0][2], together[1][0]], [alone[0][0], alone[1][2]], atol=1e-3)
-    assert np.abs(together[0][0] - together[0][2]).max() > 0.1
+    assert np.abs(together[0][0] - together[0][2]).max() > 0.02
 
 
 def test_without_a_word_clip_is_not_even_imported(word_model):

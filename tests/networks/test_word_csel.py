@@ -3,9 +3,10 @@ import torch
 import torch.nn.functional as F
 
 from wsod_lightning.networks.clip import load_clip, text_features
+from wsod_lightning.networks.layers import resized
 from wsod_lightning.networks.losses import overlap_loss, word_losses
 from wsod_lightning.networks.stages import CselOutput, Encoding
-from wsod_lightning.networks.word_csel import WordCsel
+from wsod_lightning.networks.word_csel import WordCsel, outlined
 
 
 @pytest.fixture
@@ -44,6 +45,19 @@ def test_a_word_that_matches_nowhere_has_an_empty_map_unless_it_is_given_as_pres
     arguments = patches, photo()[1], torch.eye(16)[5].expand(2, 1, 16)
     assert csel(*arguments).category_logits.max() < -10
     assert csel(*arguments, given=True).category_logits.min() > 0
+
+
+def test_a_word_takes_the_outline_of_the_salient_object_only_if_it_means_it_and_keeps_its_other_objects():
+    words, salient = torch.full((1, 3, 12, 12), -30.0), torch.full((1, 1, 48, 48), -10.0)
+    salient[..., 6:18, 6:18] = 10
+    words[0, 0, 1:5, 1:5] = words[0, 0, 9:11, 9:11] = 30  # the salient object, too wide, and a second one
+    words[0, 1, 1:3, 1:5] = 30  # a part of it
+    words[0, 2, :10] = 30  # what it stands on
+    plain, found = resized(words, (48, 48)) > 0, outlined(words, salient) > 0
+    assert torch.equal(found[0, 0, :30, :30], salient[0, 0, :30, :30] > 0)
+    assert torch.equal(found[0, 0, 30:], plain[0, 0, 30:]) and torch.equal(found[0, 1:], plain[0, 1:])
+    better, worse = outlined(torch.cat([words[:, :1], words[:, :1] - 5], 1), salient)[0, :, 12, 12]
+    assert better > worse > 0
 
 
 def test_the_losses_are_those_of_each_known_word():

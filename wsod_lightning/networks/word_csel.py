@@ -22,6 +22,8 @@ _SCALE = 40  # from cosines to log odds
 _PRESENT, _DECISIVE = -3.7, 50  # the log odds from which a word counts as present, and the slope there
 _TRUST = 0.5  # in what pasted scenes have taught. In real ones, neighbours are harder to tell apart
 _TRANSLATED = 0.4  # the share of the translated tokens in the last reading
+_INSIDE, _COVERED = 0.65, 0.25  # the least shares of the salient map and of a word's that the two have in common
+_AROUND = 1.5  # patches by which a word's map spills over its object
 _READINGS = 3  # as CLIP sees the word, averaged over like patches, and joined with the translated tokens
 
 
@@ -33,6 +35,21 @@ def _at_zero(layer: nn.Conv2d) -> nn.Conv2d:
     for weight in layer.parameters():
         nn.init.zeros_(weight)
     return layer
+
+
+def outlined(logits: Tensor, salient: Tensor) -> Tensor:
+    """Where a word means the salient object, its map takes the SOD network's outline, which is finer.
+
+    `logits` [B, K, h, w] are the words', and `salient` [B, 1, H, W] the SOD network's. The result is [B, K, H, W].
+    """
+    side = 2 * round(_AROUND * salient.shape[-1] / logits.shape[-1]) + 1
+    logits, shown = resized(logits, salient.shape[-2:]), salient.sigmoid()
+    around = F.max_pool2d(F.max_pool2d(shown, (1, side), 1, (0, side // 2)), (side, 1), 1, (side // 2, 0)) > 0.5
+    named = logits.sigmoid()
+    both, of_shown, of_named = (maps.sum((2, 3), keepdim=True) + 1e-6 for maps in (named * shown, shown, named))
+    surplus = torch.minimum(both / of_shown - _INSIDE, both / of_named - _COVERED)
+    own = salient * (0.5 + (logits / 10).sigmoid())  # of two words that take it, the better fitting still wins a pixel
+    return logits + (10 * surplus).clamp(0, 1) * around * (own - logits)
 
 
 class Growth(nn.Module):
@@ -114,7 +131,8 @@ class WordCsel(nn.Module):
     def forward(self, patches: Tensor, encoding: Encoding, words: Tensor, given: bool = False) -> CselOutput:
         """Each of `words` [B, K, D] by itself, in CLIP's `patches` [B, D, g, g]. The maps are [B, K, h, w].
 
-        The category map shows what is most like the word. Unless the word is `given` as present, it may be empty.
+        The category map shows what is most like the word. Unless the word is `given` as present, it may be empty,
+        and is `outlined`.
         """
         tokens = F.normalize(encoding.tokens.float(), dim=1)
         likeness = tokens.flatten(2).mT @ tokens.flatten(2)
@@ -131,6 +149,7 @@ class WordCsel(nn.Module):
             state, correction = growth(state, logits.sigmoid(), likeness, blend)
             logits = first + (1 if self.training else _TRUST) * correction
         if not (given or self.training):
+            logits = outlined(logits[:, :, 0], encoding.logits.float())[:, :, None]
             logits = torch.minimum(logits, _DECISIVE * (_peak(odds[:, :, -1:]) - _PRESENT))
         return CselOutput(_peak(matching).flatten(1), matching, logits[:, :, 0])
 

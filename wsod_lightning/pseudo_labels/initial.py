@@ -59,7 +59,7 @@ class FromModel:
     use_provided: bool
     batch_size: int
     hears_words: bool
-    agreement: float = 0.5  # an IoU
+    agreement: float = 0.3  # an IoU. A word's map is wider than a small object
 
     def __call__(self, snapshot: Snapshot, indices: Sequence[int]) -> Iterator[np.ndarray]:
         for rows in torch.tensor(indices).split(self.batch_size):
