@@ -12,4 +12,4 @@ decoder:
 discovery:
   clip_size: ${adapting:160,128}
 trainer:
-  max_epochs: ${adapting:4,3}
+  max_epochs: 3
