@@ -46,16 +46,15 @@ def test_smoothing_is_a_scaled_gaussian_under_the_mask():
     assert not smooth(torch.zeros(1, 1, 40, 40)).any()
 
 
-def test_the_judge_reads_each_images_own_category_with_depth_each_way(training_set):
+def test_the_judge_reads_each_images_own_category_whichever_way_depth_runs(training_set):
     def classify_masked(inputs, mask, text):
         assert torch.equal(mask, smooth(shown))
         return torch.arange(6.0) + inputs.depth.mean((1, 2, 3))[:, None]
 
     csel = SimpleNamespace(classify_masked=classify_masked, text_features=lambda: None)
-    evidence, shown = (
-        Evidence(Snapshot(training_set, None, None, csel, None, torch.device("cpu")), [2, 0]),
-        torch.rand(2, 1, 56, 56),
-    )
-    assert MaskedImageJudge()(evidence, shown).tolist() == pytest.approx(
-        [training_set.categories[at] + 0.5 for at in (2, 0)]
-    )
+    snapshot, shown = Snapshot(training_set, None, None, csel, None, torch.device("cpu")), torch.rand(2, 1, 56, 56)
+    evidence, negative = Evidence(snapshot, [2, 0]), Evidence(snapshot, [2, 0])
+    negative.batch.inputs.depth.copy_(1 - evidence.batch.inputs.depth)
+    scores = MaskedImageJudge()(evidence, shown)
+    assert scores.floor().tolist() == [training_set.categories[at] for at in (2, 0)]
+    torch.testing.assert_close(MaskedImageJudge()(negative, shown), scores)

@@ -23,7 +23,7 @@ from wsod_lightning.runs.configs import CONFIG_DIR, SWEEP_DIR
 from wsod_lightning.runs.sweep import plan_sweep
 
 ENTRY = [sys.executable, "-m", "wsod_lightning"]
-JOBS = {"supervision": 5, "modality": 2, "crf": 2, "tau": 4, "initial_labels": 2}
+JOBS = {"supervision": 6, "modality": 2, "crf": 2, "tau": 4, "initial_labels": 2}
 JOBS |= {"cmsalgan_streams": 6, "cmsalgan_modules": 4}
 
 

@@ -15,7 +15,7 @@ def test_maps_of_any_resolution_move_together():
     label, tokens = torch.zeros(32, 1, 64, 64), torch.rand(32, 2, 3)
     label[..., 8:40, 8:24] = 1
     batch = batch_of(label.repeat(1, 3, 1, 1), label, label, Features([F.avg_pool2d(label, 4)], tokens))
-    _, (photo, depth, _), target, features = Augmentation(rotation_chance=1)(batch)
+    _, (photo, depth, _), target, features, *_ = Augmentation(rotation_chance=1)(batch)
     torch.testing.assert_close(photo[:, :1], target)
     torch.testing.assert_close((depth - 0.5).abs(), (target - 0.5).abs())
     assert (F.avg_pool2d(target, 4) - features.maps[0]).abs().mean() < 0.015 and features.tokens is tokens
