@@ -87,7 +87,7 @@ class Composites:
             colour = back[tuple(canvas.random.integers(canvas.side, size=2))] * min(1, canvas.uniform(0, 2))
             front = _mix(0.85 * colour + 0.15 * front, front, canvas.spot(alpha))
         if canvas.chance(0.3):  # a cast shadow
-            shadow = np.roll(blur(alpha, canvas.log_uniform(1, 6)), canvas.random.integers(-8, 9, 2), (0, 1))
+            shadow = np.roll(blur(alpha, canvas.log_uniform(1, 6)), canvas.random.integers(-8, 9, 2).tolist(), (0, 1))
             back *= (1 - np.clip(canvas.uniform(0.1, 0.6) + 0.3 * canvas.noise(60), 0, 0.9) * shadow)[..., None]
         if canvas.chance(0.6):  # a surface is darker or lighter where it turns away
             rim = (1 - blur(alpha, canvas.log_uniform(0.8, 6))) * canvas.uniform(0.5, 2)
@@ -136,7 +136,7 @@ def _mirror(photo: np.ndarray, keep: np.ndarray) -> np.ndarray:
     if not keep.any():
         return photo
     _, owner = cv2.distanceTransformWithLabels(1 - keep, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
-    nearest = cv2.findNonZero(keep).astype(np.float32).take(owner - 1, axis=0)
+    nearest = cv2.findNonZero(keep).astype(np.float32).take(np.asarray(owner, np.int32) - 1, axis=0)
     reflected = 2 * nearest - np.indices(keep.shape, np.float32)[::-1].transpose(1, 2, 0)
     lands_inside = _sample(keep, reflected)
     return _sample(photo, cv2.copyTo(reflected, lands_inside, nearest))

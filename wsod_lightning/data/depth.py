@@ -29,7 +29,7 @@ def _read_values(source: ImageSource) -> np.ndarray:
     if values.ndim == 2:
         return values
     finite = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
-    if is_coloured(finite, white=255 if values.dtype == np.uint8 else np.abs(finite).max()):
+    if is_coloured(finite, white=255 if values.dtype == np.uint8 else float(np.abs(finite).max())):
         raise WsodError(
             f"Cannot use {source_name(source)} as depth: it is a colour-mapped picture. "
             "Give the depth values themselves, as a grey PNG, a TIFF or a .npy file."
@@ -70,7 +70,7 @@ def _fill_holes(values: np.ndarray) -> np.ndarray:
     if holes.all():
         return np.zeros_like(depth)
     _, closest = cv2.distanceTransformWithLabels(holes.astype(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
-    return depth[~holes][closest - 1]  # the labels count measured pixels in reading order, from 1
+    return depth[~holes][np.asarray(closest, np.int32) - 1]  # the labels count measured pixels in reading order
 
 
 def _is_scaled(values: np.ndarray) -> bool:

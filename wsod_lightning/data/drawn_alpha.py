@@ -60,7 +60,7 @@ class Canvas:
 
     def with_parts(self, body: np.ndarray) -> np.ndarray:
         """Add limbs, straps, wires and corners to `body`, and cut slits and holes into it."""
-        roots, outwards = self._roots(body, self.random.choice([0, 0, 1, 2, 3, 6]))
+        roots, outwards = self._roots(body, int(self.random.choice([0, 0, 1, 2, 3, 6])))
         for root, heading in zip(roots, outwards + self.random.normal(0, 0.6, len(roots)), strict=True):
             adds = self.chance(0.6)
             length = _FINE * self.log_uniform(6, 60) * (1 if adds else -1)

@@ -37,7 +37,7 @@ def weighted_f_measure(prediction: np.ndarray, truth: np.ndarray) -> float:
     hits = _hits(prediction[near], truth[near], distance[near])
 
     # A false alarm counts up to double, the further it is from the object. In place: allocation would cost the most.
-    discount = np.minimum(distance, 200, out=distance)  # keeps clear of slow denormals
+    discount: np.ndarray = np.minimum(distance, 200, out=distance)  # keeps clear of slow denormals
     discount *= np.float32(np.log(0.5) / _HALVING_DISTANCE)
     np.exp(discount, out=discount)
     discount *= prediction
