@@ -32,6 +32,7 @@ network:
   fusion: random
   freeze_backbone: false  # frozen, and without Eq. 1, it is a trunk whose features are computed once and cached
   tuned_blocks: 0  # the last blocks of a frozen DINOv2 that learn all the same
+  keep_csel: false  # with init and words=none: the model's CSEL comes along, and does not learn
   compile: null  # torch.compile. null: in a long run on CUDA that trains the backbone
 
 csel:
@@ -62,6 +63,7 @@ discovery:  # what initial_labels=self_supervised and judge=word_map look throug
 pseudo_labels:
   tau: 3  # epochs in a round
   temperature: 1.0  # of Eq. 20
+  fresh_share: 0  # with init: the share of initial_labels in the first labels. The rest is the model's maps
   workers: null  # for the CRF or the refiner. null: one for each core
 
 optimizer:

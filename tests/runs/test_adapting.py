@@ -92,6 +92,29 @@ def test_without_training_the_model_and_its_maps_are_those_of_init(launch, ready
         assert np.abs(read_map(label) / 255 - read_map(f"run/predictions/seen/{name}.png") / 255).mean() < 0.01
 
 
+def test_the_first_labels_are_a_weighted_mean_of_the_models_and_fresh_ones(launch, ready):
+    def first_label(name, *overrides):
+        launch("rgbd_fast", "trainer.max_epochs=0", "refiner=none", f"run_dir={name}", *overrides)
+        return read_map(Path(name, "pseudo_labels", f"{A}.png")) / 255
+
+    ready("rgb_fast")
+    own, fresh = first_label("own", f"init={MODEL}"), first_label("fresh")
+    blended = first_label("blended", f"init={MODEL}", "pseudo_labels.fresh_share=0.25")
+    assert np.abs(own - fresh).max() > 0.1
+    np.testing.assert_allclose(blended, 0.75 * own + 0.25 * fresh, atol=0.01)
+
+
+def test_a_kept_csel_comes_along_as_it_was(launch, ready):
+    before = ready("rgb_fast")
+    launch("rgbd_fast", f"init={MODEL}", "words=none", "network.keep_csel=true")
+    after = load_model("run/model.safetensors")
+    torch.testing.assert_close(after.csel.state_dict(), before.csel.state_dict(), atol=0, rtol=0)
+    assert after.csel.spec() == before.csel.spec() and after.fusion.inlet.weight.any()
+    for wrong in ["words=none"], [f"init={MODEL}"]:
+        with pytest.raises(SystemExit, match="keep_csel needs"):
+            launch("rgb_fast", "network.keep_csel=true", *wrong)
+
+
 @pytest.mark.parametrize(
     ("recipe", "overrides"),
     [("fast", []), ("fast", ["network.fusion=after_trunk"]), ("small", ["network.fusion=random"])],

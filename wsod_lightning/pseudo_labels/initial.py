@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import cv2
 import numpy as np
 import torch
 from scipy.special import expit
@@ -72,3 +73,17 @@ class FromModel:
                     evidence.shared | named.any((2, 3), True) & (both < self.agreement * either), evidence.named, maps
                 )
             yield from to_uint8(maps[:, 0].cpu().numpy())
+
+
+@dataclass(frozen=True)
+class Blended:
+    """A weighted mean of two sources. So depth gets into the labels of an RGB model, which knows nothing of it."""
+
+    use_provided: bool
+    first: InitialLabels
+    second: InitialLabels
+    second_share: float
+
+    def __call__(self, snapshot: Snapshot, indices: Sequence[int]) -> Iterator[np.ndarray]:
+        for first, second in zip(self.first(snapshot, indices), self.second(snapshot, indices), strict=True):
+            yield cv2.addWeighted(first, 1 - self.second_share, second, self.second_share, 0)

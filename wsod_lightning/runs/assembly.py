@@ -29,7 +29,7 @@ from wsod_lightning.networks.sod import SodNetwork
 from wsod_lightning.networks.warm_start import warm_start
 from wsod_lightning.pseudo_labels.callback import LabelRecipe, PseudoLabelRefresh, RoundReport
 from wsod_lightning.pseudo_labels.history import LabelHistory
-from wsod_lightning.pseudo_labels.initial import FromModel
+from wsod_lightning.pseudo_labels.initial import Blended, FromModel
 from wsod_lightning.pseudo_labels.refiner_pool import refine_all
 from wsod_lightning.pseudo_labels.words import SURROUNDINGS, WordReader, living_things, rival_words
 from wsod_lightning.runs.components import build
@@ -64,7 +64,7 @@ def weak_supervision(
 
     sod = build_network(settings)
     callbacks = [start_from(files.model, sod, settings)] if files.model else []
-    hears_words = sod.csel is not None  # before it has trained here
+    hears_words = bool(sod.csel and settings.words)  # before it has trained here
     sod.refiner = refiner and refiner.graph
     sod.corrections += sum(files.corrections.counts()[kind] for kind in ("drawn", "accepted"))
     listener = build_listener(settings, sod, images.category_names) if settings.words else None
@@ -77,9 +77,11 @@ def weak_supervision(
     refiners = [partial(refine_all, build(settings.crf), workers=workers)] if settings.crf else []
     refiners += [partial(refine_all, refiner.refine_label, workers=workers)] if refiner else []
     initial, discovery = build(settings.initial_labels), build(settings.discovery)
+    fresh_share = settings.pseudo_labels.fresh_share
     if hears_words or files.model and len(images) == len(images.rows):  # only a word can part a photo's objects
-        initial = FromModel(initial.use_provided, settings.data.batch_size, hears_words)
-    discover = None if hears_words else discovery
+        own = FromModel(initial.use_provided, settings.data.batch_size, hears_words)
+        initial = Blended(initial.use_provided, own, initial, fresh_share) if fresh_share else own
+    discover = None if hears_words and not fresh_share else discovery
     recipe = LabelRecipe(initial, rule, settings.pseudo_labels.tau, settings.data.batch_size, discover, refiners)
     history = LabelHistory(images, {name: partial(_mask_reader(settings), path) for name, path in files.audit.items()})
 
@@ -134,6 +136,8 @@ def start_from(path: Path, sod: SodNetwork, settings: WeakSupervision) -> Callba
             raise WsodError(f"{path} hears words through another CLIP. Set discovery.clip to it: {clip}.")
         sod.csel = model.csel
         sod.csel.size = settings.words["size"]
+    elif model.csel and settings.network.keep_csel:
+        sod.csel = model.csel.requires_grad_(False)
     elif model.csel:
         log.warning(f"{path} hears words, and the new model will not. To keep that, add words=csel.")
     elif settings.words:

@@ -115,6 +115,7 @@ class Network(Section):
     fusion: Annotated[str, Field(pattern="^(random|identity|after_trunk)$")] | None
     freeze_backbone: bool
     tuned_blocks: NonNegativeInt
+    keep_csel: bool
     compile: bool | None
 
     def __post_init__(self) -> None:
@@ -126,6 +127,7 @@ class Network(Section):
 class PseudoLabels(Section):
     tau: PositiveInt
     temperature: Annotated[Number, Field(gt=0)]
+    fresh_share: Annotated[Number, Field(ge=0, le=1)]
     workers: PositiveInt | None
 
 
@@ -150,6 +152,11 @@ class WeakSupervision(Settings):
     crf: Component = field(default_factory=dict)
     refiner: Component = field(default_factory=dict)
     labeller: Component = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.network.keep_csel and (self.words or not self.init):
+            raise WsodError("network.keep_csel needs init=MODEL and words=none. With words=csel, CSEL learns on.")
 
 
 @dataclass(kw_only=True)
