@@ -73,6 +73,16 @@ def test_a_run_moves_from_the_cpu_to_a_card_and_predicts_alike_on_both(launch, s
 
 
 @needs_gpu
+def test_a_model_that_learned_words_and_collages_on_a_card_hears_alike_on_both(launch, scenes):
+    launch("rgb_best", "trainer.accelerator=cuda")
+    photo = find_samples(scenes / "test", depth=False)[0].image
+    models = [Predictor.load("run/model.safetensors", device, exact=True) for device in ("cpu", "cuda")]
+    logits = [model.word_logits([model.read(photo).network_input], [["cup", "tree"]])[0] for model in models]
+    np.testing.assert_allclose(*logits, atol=0.1)
+    assert Predictor.load("run/model.safetensors", "cuda")(photo, prompt="cup").shape == models[0](photo).shape
+
+
+@needs_gpu
 @pytest.mark.parametrize("experiment", ["rgbd", "rgbd_fast"])
 def test_a_compiled_run_on_a_card_refreshes_its_labels(launch, experiment):
     results = launch(experiment, "trainer.accelerator=cuda", "network.compile=true")
