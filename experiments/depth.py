@@ -1,6 +1,7 @@
-"""Does depth help, and is bad depth harmless? rgbd_fast against rgb_fast, trained on the same images."""
+"""Does depth help, and is bad depth harmless? rgbd_fast against itself without depth, on the same images."""
 
 import argparse
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,10 @@ from runs import print_table, score, train
 
 from wsod_lightning.data.folders import find_samples, image_folder
 from wsod_lightning.data.images import image_size, write_png
+from wsod_lightning.pseudo_labels.settings import DiscoverySettings
+
+CUT = DiscoverySettings.cut + DiscoverySettings.depth_cut  # it suits NLPR without depth too, so both rows get it
+ROWS = {"rgb": ["data.depth=false", f"+discovery.settings.cut={CUT}"], "rgbd": []}
 
 
 def with_bad_depth(folder: Path, kind: str, out: Path) -> Path:
@@ -30,17 +35,28 @@ def main() -> None:
     parser.add_argument("validation", type=Path)
     parser.add_argument("labels", type=Path, help="the training images' categories")
     parser.add_argument("--out", type=Path, default=Path("runs/depth"))
-    parser.add_argument("--rows", nargs="+", default=["rgb", "real"], help="train on rgb, real, flat or noise")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--set", nargs="+", default=[], metavar="SETTING", help="such as words=none")
     args = parser.parse_args()
 
-    tests = [args.validation, *(with_bad_depth(args.validation, kind, args.out) for kind in ("flat", "noise"))]
+    sys.path.append(str(Path(__file__).parents[1]))
+    from tests.tiny import draw_camouflaged
+
+    camouflaged = draw_camouflaged(args.out / "camouflaged", 20, seed=0)
+    bad = [with_bad_depth(args.validation, kind, args.out) for kind in ("flat", "noise")]
     rows = []
-    for kind in args.rows:
-        folder = args.train if kind in ("rgb", "real") else with_bad_depth(args.train, kind, args.out)
-        recipe = "rgb_fast" if kind == "rgb" else "rgbd_fast"
-        train(args.out / kind, f"+experiment={recipe}", f"data.train='{folder}'", f"data.labels='{args.labels}'")
-        rows.append([kind, *(" / ".join(f"{x:.3f}" for x in score(args.out / kind, test)) for test in tests)])
-    print_table(["trained on", "S / MAE, real depth", "flat depth", "noise"], rows)
+    for row in args.rows:
+        figures = []
+        for seed in args.seeds:
+            run, data = args.out / f"{row}_{seed}", [f"data.train='{args.train}'", f"data.labels='{args.labels}'"]
+            train(run, "+experiment=rgbd_fast", *ROWS[row], f"seed={seed}", *data, *args.set)
+            real = score(run, args.validation)
+            spoilt = [score(run, test) if row == "rgbd" else real for test in bad]
+            figures.append([real, *spoilt, score(run, camouflaged)])
+        each = ", ".join(f"{own[0][0]:.3f}" for own in figures)
+        rows.append([row, *(f"{s:.3f} / {mae:.3f}" for s, mae in np.mean(figures, 0)), each])
+    print_table(["S / MAE", "real depth", "flat depth", "noise", "camouflaged", "S by seed"], rows)
 
 
 if __name__ == "__main__":

@@ -2,9 +2,11 @@
 
 import json
 
+import numpy as np
 import open_clip
 import torch
 from hydra import compose, initialize_config_dir
+from PIL import Image
 from safetensors.torch import save_file
 from transformers import Dinov2Config, Dinov2Model, SegformerConfig, SegformerModel
 
@@ -37,6 +39,18 @@ def draw_sets(folder):
     draw_scenes(folder / "train", 6, seed=0, mask_folder=folder / "audit", size=96)
     for seed, name in enumerate(["val", "test"], 1):
         draw_scenes(folder / name, 3, seed, mask_folder=folder / name / "GT", size=96)
+    return folder
+
+
+def draw_camouflaged(folder, count, seed, size=224):
+    """Scenes with masks whose photos show only a mottled surface, so that depth alone shows the object."""
+    draw_scenes(folder, count, seed, mask_folder=folder / "GT", size=size)
+    rng = np.random.default_rng(seed)
+    for path in sorted((folder / "RGB").iterdir()):
+        with Image.open(path) as photo:
+            spots = rng.integers(60, 160, 3) + rng.integers(0, 40, (32, 32, 3))
+            mottled = Image.fromarray(spots.astype(np.uint8)).resize(photo.size)
+        mottled.save(path)
     return folder
 
 

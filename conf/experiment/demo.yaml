@@ -9,3 +9,5 @@ data:
   scenes:
     train: 96
     test: 40
+trainer:
+  max_epochs: ${adapting:3,6}  # of few scenes

@@ -33,4 +33,4 @@ optimizer:
   clip_lr_scale: 0.001
   cosine_decay: true
 trainer:
-  max_epochs: ${adapting:3,6}
+  max_epochs: 3

@@ -3,7 +3,7 @@ from itertools import product
 import pytest
 import torch
 
-from wsod_lightning.networks.fusion import DepthFusion
+from wsod_lightning.networks.fusion import DepthFusion, blankness, or_relief
 from wsod_lightning.networks.relief import SIDE, relief
 from wsod_lightning.networks.stages import Inputs
 
@@ -33,6 +33,11 @@ def test_a_box_stands_out_and_a_slanted_floor_does_not(near_is_bright):
     assert torch.equal(height > 0.5, BOX > 0) and direction.item() == pytest.approx(2 * near_is_bright - 1, abs=0.01)
 
 
+def test_a_box_keeps_its_relief_when_the_gaze_is_on_the_frame():
+    frame = 1 - torch.nn.functional.pad(torch.ones(1, 1, SIDE - 4, SIDE - 4), [2] * 4)
+    assert torch.equal(relief(FLOOR + 0.3 * BOX, frame).height > 0.5, BOX > 0)
+
+
 def test_flat_depth_has_no_relief():
     assert not relief(torch.full_like(BOX, 0.5), BOX).height.any()
 
@@ -45,3 +50,29 @@ def test_a_map_and_its_negative_are_turned_the_same_way(depth):
 def test_the_fusion_starts_as_the_identity():
     maps = [torch.rand(2, 8, 5, 5), torch.rand(2, 4, 5, 5)]
     torch.testing.assert_close(DepthFusion([8, 4], 0)(maps, torch.rand(2, 1, 70, 70))[0], maps)
+
+
+def answer(depth, logits, blank):
+    fused = DepthFusion([8, 4], 0)([torch.rand(1, 8, 5, 5), torch.zeros(1, 4, 5, 5)], 4 * depth)
+    return or_relief(logits, fused, blank)
+
+
+@pytest.mark.parametrize(("logit", "blank"), [(-9.0, 0), (9.0, 1)])
+def test_an_object_that_only_depth_shows_is_found(logit, blank):
+    assert torch.equal(answer(FLOOR + 0.3 * BOX, torch.full_like(BOX, logit), blank) > 0, BOX > 0)
+
+
+def test_relief_never_overrules_an_object_in_the_photo():
+    seen = 18 * BOX.roll(15, 3) - 9
+    assert torch.equal(answer(FLOOR + 0.3 * BOX, seen, 0), seen)
+
+
+def test_depth_without_an_object_leaves_a_blank_photos_map_alone():
+    torch.manual_seed(0)
+    for depth in FLOOR, torch.zeros_like(BOX), torch.rand(1, 1, 308, 308):
+        assert torch.equal(answer(depth, BOX, 1), BOX)
+
+
+def test_a_photo_is_blank_if_its_tokens_are_all_alike():
+    tokens = torch.randn(1, 64, 5, 5)
+    assert blankness(torch.cat([tokens, 5 + tokens])).flatten().tolist() == [0, 1]

@@ -12,7 +12,7 @@ SIDE = 44  # cells
 _REACHES = range(2, 13, 2)  # in cells
 _WAYS = (0, 1), (1, 1), (1, 0), (1, -1)  # each is looked along in both senses
 _STEP = 0.05  # of the depth's range: a deeper drop counts no more
-_DECISIVENESS = 10  # of the choice between the two directions of depth
+_BY_GAZE, _BY_AMOUNT = 15, 5  # weights in the choice between the two directions of depth
 
 
 class Relief(NamedTuple):
@@ -32,7 +32,9 @@ def relief(depth: Tensor, gaze: Tensor) -> Relief:
     drops = torch.stack([here - around.amin(3).amax(1), around.amax(3).amin(1) - here], 1)
     heights = (drops / _STEP).clamp(0, 1).mean(2).unflatten(2, (SIDE, SIDE))  # if near is bright, and if dark
     agreement = F.cosine_similarity(_centred(resized(heights, gaze.shape[-2:])), _centred(gaze), dim=2, eps=1e-4)
-    bright = torch.sigmoid(_DECISIVENESS * (agreement[:, 0] - agreement[:, 1])).view(-1, 1, 1, 1)
+    # The amount decides where the gaze misleads: turned the wrong way, a box before a wall has no relief at all.
+    scores = _BY_GAZE * agreement + _BY_AMOUNT * (heights.square().mean((2, 3)).sqrt() + 0.01).log()
+    bright = scores.softmax(1)[:, :1, None, None]
     return Relief(bright * heights[:, :1] + (1 - bright) * heights[:, 1:], 2 * bright - 1)
 
 

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from wsod_lightning.networks.backbones import Backbone
 from wsod_lightning.networks.devices import laid_out
-from wsod_lightning.networks.fusion import DepthFusion
+from wsod_lightning.networks.dino import DinoBackbone
+from wsod_lightning.networks.fusion import DepthFusion, blankness, or_relief
 from wsod_lightning.networks.layers import FusionStart, Normalise, describe, input_fusion
 from wsod_lightning.networks.stages import Decoder, Encoding, Features, Inputs, SaliencyNetwork, Spec
 from wsod_lightning.networks.word_csel import WordCsel
@@ -52,7 +53,8 @@ class SodNetwork(SaliencyNetwork):
             maps = self.backbone(self.input_fusion(inputs.channels()))
         else:
             maps = self.backbone.tail(features or self.backbone.trunk(inputs.photo))  # Eq. 22
-        return Encoding(self._decode(maps, inputs), maps[self.backbone.deepest])
+        decode = self._decode if self.fusion is None else self._decode_fused
+        return Encoding(decode(maps, inputs), maps[self.backbone.deepest])
 
     def spec(self) -> Spec:
         return describe(
@@ -66,10 +68,16 @@ class SodNetwork(SaliencyNetwork):
             **{"csel": self.csel.spec()} if self.csel else {},
         )
 
+    def _decode_fused(self, maps: Sequence[Tensor], inputs: Inputs) -> Tensor:
+        assert self.fusion is not None
+        fused = self.fusion(maps, inputs.depth)
+        logits = self._decode(fused.maps, inputs._replace(depth=fused.depth))
+        if self.training:
+            return logits
+        blank = blankness(maps[self.backbone.deepest]) if isinstance(self.backbone, DinoBackbone) else 0.0
+        return or_relief(logits, fused, blank)
+
     def _decode(self, maps: Sequence[Tensor], inputs: Inputs) -> Tensor:
-        if self.fusion is not None:
-            maps, depth = self.fusion(maps, inputs.depth)
-            inputs = inputs._replace(depth=depth)
         # A model file of version 1 may name a user's decoder, which takes one array.
         return self.decoder(
             list(map(laid_out, maps)), inputs if isinstance(self.decoder, Decoder) else inputs.channels()

@@ -31,10 +31,10 @@ class PatchGraph:
 
         colours = _gaussian_kernel(self.pooled(inputs.photo[0]), settings.colour_scale)
         self.kernel = self.likeness.lerp(colours, settings.colour_share)
-        self.relief = torch.ones(side**2)
+        self.relief, self.cut = torch.ones(side**2), settings.cut
         if inputs.depth is not None:
             heights = self.pooled(relief(inputs.depth, gaze.view(1, 1, side, side)).height[0])
-            self.relief = heights[0]
+            self.relief, self.cut = heights[0], settings.cut + settings.depth_cut
             depths = _gaussian_kernel(self.pooled(inputs.depth[0]), settings.depth_scale)
             self.kernel = self.kernel.lerp(depths, settings.depth_share)
             self.kernel = self.kernel.lerp(_gaussian_kernel(heights, settings.relief_scale), settings.relief_share)
@@ -64,7 +64,7 @@ class PatchGraph:
         """
         affinity = self.kernel @ (shares(seeds) - shares(self.border if background is None else background))
         affinity = self.raised(min_max(affinity[None])[0], self.settings.relief_in_affinity)
-        guess = torch.sigmoid(self.settings.steepness * (min_max(affinity[None])[0] - self.settings.cut))
+        guess = torch.sigmoid(self.settings.steepness * (min_max(affinity[None])[0] - self.cut))
         saliency = guess - self.ridge * torch.cholesky_solve(guess[:, None], self.factor)[:, 0]
         return saliency / (saliency.max() / self.settings.least_peak).clamp(1e-6, 1)
 

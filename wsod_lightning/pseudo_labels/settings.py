@@ -22,6 +22,7 @@ class DiscoverySettings:
 
     # Growing
     cut: float = 0.62  # of the range of affinities. Above one half, since seeds spread too far rather than too little
+    depth_cut: float = 0.08  # is added to it for a photo with depth, as NLPR prefers
     relief_in_affinity: float = 0.15  # as for the seeds
     steepness: float = 15  # of the first guess at that cut
     ridge: float = 15 / 484  # for each patch
