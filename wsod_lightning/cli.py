@@ -126,7 +126,7 @@ def _annotate(args: argparse.Namespace) -> None:
     print(
         f"Annotated {done} of {len(photos)} photos in {args.out}, as {' and '.join(outcome.dataset.formats)}"
         + (f"; {outcome.kept} were already done. " if outcome.kept else ". ")
-        + f"Of {len(entries)} masks, {sum(not entry.found for entry in entries)} are empty.\n"
+        + f"Masks: {len(entries)}, of which {sum(not entry.found for entry in entries)} empty.\n"
         + f"They are model-labelled. Check the least confident: wsod review {shlex.quote(str(args.out))}"
     )
     if outcome.problems:
