@@ -31,7 +31,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         draw_scenes(Path(folder), len(CATEGORIES), seed=0, size=448)
         scenes = dict(zip(CATEGORIES, sorted(Path(folder, "RGB").iterdir()), strict=True))
-        single, *halves = (Image.open(scenes[word]).convert("RGB") for word in ("mushroom", *args.words))
+        single, *halves = (Image.open(scenes[word]).convert("RGB") for word in ("car", *args.words))
     pair = Image.new("RGB", (640, 320))
     for place, half in enumerate(halves):
         pair.paste(half.resize((320, 320)), (320 * place, 0))
