@@ -14,8 +14,6 @@ from wsod_lightning.inference.int8 import as_int8
 from wsod_lightning.inference.sessions import Graph
 from wsod_lightning.inference.torch_runtime import TorchRuntime
 from wsod_lightning.inference.tracing import Stage, trace
-from wsod_lightning.networks.dino import DinoBackbone
-from wsod_lightning.networks.merging import merge_tokens
 from wsod_lightning.networks.sod import SodNetwork
 from wsod_lightning.networks.stages import Inputs
 
@@ -25,12 +23,10 @@ INT8_TOLERANCE = 0.02
 
 
 def convert_model(path: Path) -> dict[str, bytes]:
-    """For the fast runtime: one photo at a time, in int8, with like tokens merged."""
+    """For the fast runtime: one photo at a time, in int8."""
     original = TorchRuntime(path, "cpu")
     scenes, network = probes(original.size, original.uses_depth), original.network
     expected = original(scenes)
-    assert isinstance(network.backbone, DinoBackbone)
-    merge_tokens(network.backbone, original.size)
     content = as_int8(coarse_graph(network, scenes[:1], path)).SerializeToString()
     converted = GraphRuntime(Graph(content, path), original.size, original.uses_depth, None, None)
     check(converted(scenes), expected, INT8_TOLERANCE, path)

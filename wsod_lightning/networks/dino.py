@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
@@ -167,7 +167,8 @@ class DinoBackbone(Backbone):
             return values.mT.unflatten(2, patches.shape[-2:])
 
         for number in range(start, stop):
-            block = cast(Block, self.blocks[number])  # or `merging`'s, around one
+            block = self.blocks[number]
+            assert isinstance(block, Block)
             if number >= len(self.blocks) - 2:
                 outputs.append(as_map(block.class_attention(tokens, leading)))
             tokens = block(tokens)

@@ -19,11 +19,9 @@ class Block(nn.Module):
         self.qkv, self.proj = nn.Linear(width, 3 * width, qkv_bias), nn.Linear(width, width)
         self.fc1, self.fc2 = nn.Linear(width, 2 * hidden if gated else hidden), nn.Linear(hidden, width)
 
-    def forward(self, tokens: Tensor, counts: Tensor | None = None) -> Tensor:
-        """`counts` [N] says how many patches each token stands for."""
-        bias = None if counts is None else counts.log()[None]
+    def forward(self, tokens: Tensor) -> Tensor:
         query, key, value = self.qkv(self.norm1(tokens)).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        attended = F.scaled_dot_product_attention(query, key, value, bias).transpose(1, 2).flatten(2)
+        attended = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
         tokens = tokens + self.scale1 * self.proj(attended)
         hidden = self.fc1(self.norm2(tokens))
         if self.gated:
