@@ -2,38 +2,31 @@
 
 import numpy as np
 
+from wsod_lightning.data.preprocess import resize
 from wsod_lightning.inference.objects import SOLID
-from wsod_lightning.inference.rivalry import contested
 
-_MARGIN = 4  # logits
 _SHARPNESS_POWER = 3  # even a poor mask is nine tenths sharp
-_HALF_SURE = 10  # logits below zero
+_HALF_SURE, _HALF_ABSENT = 2, 10  # logits
 
 
-def confidence(mask: np.ndarray, support: float) -> float:
-    """From 0 to 1, for a soft uint8 mask. The refiner leaves haze where an outline follows no edge of the photo."""
-    inside = mask >= SOLID
-    if not inside.any():
+def confidence(mask: np.ndarray, logits: np.ndarray) -> float:
+    """From 0 to 1, for a soft uint8 mask and the network's logits of its object, of any size.
+
+    The refiner leaves haze where an outline follows no edge. It, and the other words, move a wrong mask the furthest.
+    """
+    inside, coarse, seen = mask >= SOLID, resize(mask, logits.shape) >= SOLID, logits > 0
+    if not coarse.any():
         return 0
     sharpness = mask[inside].sum() / (255 * inside.sum() + mask[~inside].sum())
-    return round(float(support * sharpness**_SHARPNESS_POWER), 4)
-
-
-def firmness(logits: np.ndarray) -> np.ndarray:
-    """[K] of [K, h, w]: of the area that may be each word's, the share that is surely so, and no other word's."""
-
-    def area(shifted: np.ndarray) -> np.ndarray:
-        return (1 + np.tanh(shifted / 2, dtype=float)).sum((1, 2))
-
-    return area(contested(logits) - _MARGIN) / area(logits + _MARGIN).clip(1e-9)
-
-
-def agreement(first: np.ndarray, second: np.ndarray) -> float:
-    """The IoU of two uint8 maps."""
-    return np.count_nonzero(np.minimum(first, second) >= SOLID) / max(1, np.sum(np.maximum(first, second) >= SOLID))
+    agreement = (coarse & seen).sum() / (coarse | seen).sum()
+    return round(float(sharpness**_SHARPNESS_POWER * agreement * _saturated(logits[coarse].mean(), _HALF_SURE)), 4)
 
 
 def confidence_of_absence(logits: np.ndarray) -> float:
     """For an empty mask of a word that need not be in the photo: from 0 if a pixel was as likely as not, towards 1."""
-    distance = max(0.0, -float(logits.max()))
-    return round(distance / (distance + _HALF_SURE), 4)
+    return round(_saturated(-logits.max(), _HALF_ABSENT), 4)
+
+
+def _saturated(value: float, half: float) -> float:
+    """Unlike a sigmoid, it keeps steep logits in their order."""
+    return float(max(0, value) / (abs(value) + half))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from wsod_lightning.annotation.confidence import confidence, confidence_of_absence, firmness
+from wsod_lightning.annotation.confidence import confidence, confidence_of_absence
 from wsod_lightning.annotation.dataset import Entry
 from wsod_lightning.annotation.decisions import decide, read_decisions
 from wsod_lightning.annotation.ledger import STATE, Journal, Ledger
@@ -95,11 +95,11 @@ class Masker:
         return entries, len(samples.keys() - needed - problems.keys()), sorted(problems.values())
 
     def _write(self, name: str, recipe: str, shot: Shot, logits: np.ndarray) -> dict[str, tuple[float, bool]]:
-        scores, paths, masks = {}, self._paths(name), self.predictor.alphas(shot, logits)
-        for (word, path), mask, own, firm in zip(paths.items(), masks, logits, firmness(logits), strict=True):
+        scores, masks = {}, self.predictor.alphas(shot, logits)
+        for (word, path), mask, own in zip(self._paths(name).items(), masks, logits, strict=True):
             peak = int(mask.max())
             found = peak >= SOLID
-            scores[word] = confidence(mask, firm) if found or self.tagged else confidence_of_absence(own), found
+            scores[word] = confidence(mask, own) if found or self.tagged else confidence_of_absence(own), found
             with self.ledger.replacing(self.ledger.folder / path, recipe) as draft:
                 # A map of nothing but 0 and 1 would be read as black and white.
                 draft.write_bytes(encode(Image.fromarray(mask if peak > 1 else np.zeros_like(mask)), draft))

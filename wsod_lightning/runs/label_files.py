@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from PIL import Image
 
-from wsod_lightning.annotation.confidence import agreement, confidence
+from wsod_lightning.annotation.confidence import confidence
 from wsod_lightning.annotation.dataset import Dataset, Entry, save_dataset
 from wsod_lightning.data.images import image_size
-from wsod_lightning.data.preprocess import resize, to_uint8
+from wsod_lightning.data.preprocess import resize
 from wsod_lightning.inference.objects import SOLID
 from wsod_lightning.inference.pictures import encode
 from wsod_lightning.outputs import replacing
@@ -50,9 +50,8 @@ def _confidences(snapshot: Snapshot, batch_size: int) -> list[float]:
     """Each label is set against what the network has learned from all of them."""
     confidences: list[float] = []
     for rows in torch.arange(len(snapshot.images)).split(batch_size):
-        predictions = to_uint8(Evidence(snapshot, rows.tolist()).prediction[:, 0].cpu().numpy())
-        labels = snapshot.images.pseudo_labels[rows].numpy()
-        confidences += map(confidence, labels, map(agreement, labels, predictions, strict=True), strict=True)
+        logits = Evidence(snapshot, rows.tolist()).prediction[:, 0].logit(1e-6).cpu().numpy()
+        confidences += map(confidence, snapshot.images.pseudo_labels[rows].numpy(), logits, strict=True)
     return [1 if row in snapshot.images.corrected else each for row, each in enumerate(confidences)]
 
 
