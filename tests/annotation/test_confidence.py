@@ -7,10 +7,11 @@ from wsod_lightning.annotation.confidence import confidence, confidence_of_absen
 @pytest.mark.parametrize(
     ("mask", "logits", "expected"),
     [
-        ([255, 255, 0, 0], [18, 18, -9, -9], 0.9),
-        ([255, 255, 0, 0], [2, 2, -9, -9], 0.5),  # the network is unsure
-        ([255, 255, 0, 0], [18, 18, 18, 18], 0.45),  # half of what it saw is gone
-        ([255, 204, 51, 0], [18, 18, -9, -9], 0.9 * (9 / 11) ** 3),  # hazy
+        ([255, 255, 0, 0], [18, 18, -9, -9], 1),
+        ([255, 255, 0, 0], [18, 2, -9, -9], 0.5),  # the network is unsure of half
+        ([255, 255, 0, 0], [18, 18, 18, 18], 0.5),  # half of what it saw is gone
+        ([255, 204, 51, 0], [18, 18, -9, -9], (9 / 11) ** 3),  # hazy
+        ([255, 0, 0, 255], [18, -9, -9, 18], 0.5**0.5),  # in two parts
         ([255, 255, 0, 0], [-9, -9, 18, 18], 0),
         ([127, 0, 0, 0], [18, -9, -9, -9], 0),
     ],
