@@ -24,7 +24,7 @@ def wandb_run(settings: Wandb, folder: Path, **arguments: Any) -> Iterator[Any]:
         except wandb.Error as error:
             raise WsodError(f"W&B did not accept the login: {error}\n{remedy}") from error
     run = wandb.init(
-        dir=folder,
+        dir=folder.resolve(),  # W&B's service may have started in another working directory
         project=settings.project,
         entity=settings.entity,
         group=settings.group,
