@@ -41,11 +41,10 @@ def rival_words() -> list[str]:
     return list(dict.fromkeys([*SCENERY, *PEOPLE, *read_vocabulary(None)]))
 
 
-def living_things(clip: CLIP, names: Sequence[str]) -> list[bool]:
-    """Whether each name is nearer to a person or an animal than to any other kind of thing."""
-    kinds = text_features(clip, [PROMPT.format(kind) for kind in (*_LIVING, *_LIFELESS)])
-    nearest = (text_features(clip, [PROMPT.format(name) for name in names]) @ (kinds - kinds.mean(0)).T).argmax(1)
-    return (nearest < len(_LIVING)).tolist()
+def living_things(clip: CLIP, texts: Tensor) -> Tensor:
+    """Whether each encoded name, [K, D], is nearer to a person or an animal than to any other kind of thing."""
+    kinds = text_features(clip, [PROMPT.format(kind) for kind in (*_LIVING, *_LIFELESS)]).cpu()
+    return (texts @ (kinds - kinds.mean(0)).T).argmax(1) < len(_LIVING)
 
 
 class Reading(NamedTuple):
@@ -64,11 +63,11 @@ class WordReader:
     def __init__(self, clip: CLIP, size: int, images: TrainingSet, device: torch.device) -> None:
         self.images, self.patches, others = images, clip_patches(clip, size, images, device), rival_words()
         self.identity = [self.patches.folder.name, others]  # all that a reading depends on, but the image and its word
-        self.living = torch.tensor(living_things(clip, others)) & (torch.arange(len(others)) >= len(SCENERY))
         self.words, self.others = (
             text_features(clip, [PROMPT.format(name) for name in names]).cpu()
             for names in (images.category_names, others)
         )
+        self.living = living_things(clip, self.others) & (torch.arange(len(others)) >= len(SCENERY))
 
     def __call__(self, index: int, graph: PatchGraph) -> Reading:
         patches = F.normalize(unpack(self.patches.stack([index])).maps[0][0].float(), dim=0)

@@ -160,10 +160,8 @@ def build_collages(settings: WeakSupervision, images: TrainingSet, sod: SodNetwo
         raise WsodError("Collages need a frozen backbone with no Eq. 1 before it. Set collages=none.")
     with torch.random.fork_rng([]):
         clip = build(settings.discovery["clip"])()
-    living, reader = (
-        living_things(clip, images.category_names),
-        WordReader(clip, settings.discovery["clip_size"], images, device),
-    )
+    reader = WordReader(clip, settings.discovery["clip_size"], images, device)
+    living = living_things(clip, reader.words).tolist()
     return build(settings.collages, _partial_=True)(images, living, reader.shows_life)
 
 
