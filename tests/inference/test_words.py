@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from tests.inference.commands import contents, files, predict, read
-from tests.inference.toys import overlap, save, scene
+from tests.inference.toys import overlap, save, scene, word_network
 from wsod_lightning import Predictor
 from wsod_lightning.cli import main
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference import predictor as predictor_module
+from wsod_lightning.inference.model_file import save_model
 from wsod_lightning.inference.refiner import SHIPPED
 from wsod_lightning.inference.rivalry import exclusive
 
@@ -141,12 +142,15 @@ def test_a_model_that_cannot_hear_says_so(rgb_model, capsys):
     assert "cannot hear a word" in capsys.readouterr().err and not Path("out").exists()
 
 
-def test_a_word_has_the_same_logits_alone_and_among_others(word_model):
-    predictor = Predictor.load(word_model, "cpu")
+def test_a_word_has_the_same_logits_alone_and_among_others(tiny, tmp_path):
+    network = word_network(tiny)
+    network.decoder.at_half.head.bias.data -= 20  # nothing stands out, or all the toy's words would take one outline
+    save_model(network, path := tmp_path / "model.safetensors")
+    predictor = Predictor.load(path, "cpu")
     inputs = [predictor.read(photo).network_input for photo in (PHOTO, PHOTO[::-1, ::-1])]
     together, alone = predictor.word_logits(inputs, [WORDS, ["cat"]]), predictor.word_logits(inputs, [["cat"], WORDS])
     np.testing.assert_allclose([together[0][2], together[1][0]], [alone[0][0], alone[1][2]], atol=1e-3)
-    assert np.abs(together[0][0] - together[0][2]).max() > 0.02
+    assert np.abs(together[0][0] - together[0][2]).max() > 0.1
 
 
 def test_without_a_word_clip_is_not_even_imported(word_model):
