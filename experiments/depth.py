@@ -1,4 +1,4 @@
-"""Does depth help, and is bad depth harmless? rgbd_fast against itself without depth, on the same images."""
+"""Does depth help, and is bad depth harmless? rgbd_fast against rgb_fast, and against itself without depth."""
 
 import argparse
 import sys
@@ -11,8 +11,12 @@ from wsod_lightning.data.folders import find_samples, image_folder
 from wsod_lightning.data.images import image_size, write_png
 from wsod_lightning.pseudo_labels.settings import DiscoverySettings
 
-CUT = DiscoverySettings.cut + DiscoverySettings.depth_cut  # it suits NLPR without depth too, so both rows get it
-ROWS = {"rgb": ["data.depth=false", f"+discovery.settings.cut={CUT}"], "rgbd": []}
+CUT = DiscoverySettings.cut + DiscoverySettings.depth_cut  # it suits NLPR without depth too
+ROWS = {
+    "rgbd_fast": ["+experiment=rgbd_fast"],
+    "rgb_fast": ["+experiment=rgb_fast"],
+    "without_depth": ["+experiment=rgbd_fast", "data.depth=false", f"+discovery.settings.cut={CUT}"],
+}
 
 
 def with_bad_depth(folder: Path, kind: str, out: Path) -> Path:
@@ -50,9 +54,9 @@ def main() -> None:
         figures = []
         for seed in args.seeds:
             run, data = args.out / f"{row}_{seed}", [f"data.train='{args.train}'", f"data.labels='{args.labels}'"]
-            train(run, "+experiment=rgbd_fast", *ROWS[row], f"seed={seed}", *data, *args.set)
+            train(run, *ROWS[row], f"seed={seed}", *data, *args.set)
             real = score(run, args.validation)
-            spoilt = [score(run, test) if row == "rgbd" else real for test in bad]
+            spoilt = [score(run, test) if row == "rgbd_fast" else real for test in bad]
             figures.append([real, *spoilt, score(run, camouflaged)])
         each = ", ".join(f"{own[0][0]:.3f}" for own in figures)
         rows.append([row, *(f"{s:.3f} / {mae:.3f}" for s, mae in np.mean(figures, 0)), each])
