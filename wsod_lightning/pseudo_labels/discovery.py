@@ -84,7 +84,7 @@ def living_first(graph: PatchGraph, saliency: Tensor, reading: Reading) -> Tenso
     animal = graph.grow(life.square(), shares(border).lerp(shares(perch), settings.perch_as_background))
     found = animal > 0.5
     is_part = marked[found].float().mean() > 0.5 and found.sum() < settings.perch * marked.sum()
-    return animal if is_part and life[marked & ~found].mean() < 0.3 * life[found].mean() else saliency
+    return animal if is_part and life[marked & ~found].mean() < settings.perch_life * life[found].mean() else saliency
 
 
 def _people(graph: PatchGraph, reading: Reading) -> Tensor:

@@ -49,4 +49,5 @@ class DiscoverySettings:
     named: float = 0.3  # the word's mean probability from which an object stays beside people
     animal: float = 0.8  # as `person`
     perch: float = 0.55  # an animal is taken from what it sits on below this part of their area
+    perch_life: float = 0.3  # and if the rest looks alive by less than this part of the animal's reading
     perch_as_background: float = 0.4
