@@ -14,6 +14,7 @@ from wsod_lightning.errors import WsodError
 
 _MARGIN = re.compile(r"-?\d[\d.]*(%|px)?")  # or what is meant as one
 _MODEL_SUFFIXES = ".safetensors", ".onnx", ".ckpt", ".pt", ".pth"  # the Predictor refuses the last three
+_READY = {Path("ready"): False, Path("ready-rgbd"): True}  # whether it is the one with depth
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -116,7 +117,7 @@ def _annotate(args: argparse.Namespace) -> None:
     from wsod_lightning.labelling.tags import read_tags
 
     photos = list_files(image_folder(args.photos))
-    words = dict.fromkeys(photos, args.prompt) if args.prompt else read_tags(args.photos, list(photos), args.labels)
+    words = dict.fromkeys(photos, args.prompt) if args.prompt else read_tags(args.photos, photos, args.labels)
     predictor = Predictor.load(args.model, args.device, args.allow, args.refine, depth=args.depth is not None)
     options = {name: getattr(args, name) for name in ("labels", "depth", "model", "formats", "overwrite")}
     outcome = annotate(predictor, Request(args.photos, photos, words, args.out, tagged=not args.prompt, **options))
@@ -172,7 +173,10 @@ def _report(args: argparse.Namespace) -> None:
 
 def _export(args: argparse.Namespace) -> None:
     from wsod_lightning.inference.export import export, export_trained_parts
+    from wsod_lightning.inference.ready_models import ready_model
 
+    if args.model in _READY:
+        args.model = ready_model(_READY[args.model])
     options = {"refine": args.refine, "allow": args.allow, "overwrite": args.overwrite}
     if args.half and not args.without:
         raise WsodError("--half is for a small .safetensors file. Add --without, or leave it out.")
@@ -287,7 +291,7 @@ def _parser() -> argparse.ArgumentParser:
 
     export = commands.add_parser("export", help="convert a model to ONNX")
     export.set_defaults(run=_export)
-    export.add_argument("model", type=Path, metavar="MODEL", help="a .safetensors file")
+    export.add_argument("model", type=Path, metavar="MODEL", help="a .safetensors file, `ready` or `ready-rgbd`")
     export.add_argument("--out", type=Path, required=True, metavar="FILE")
     form = export.add_mutually_exclusive_group()
     form.add_argument("--int8", action="store_true", help="quantise the linear layers, for a transformer on a CPU")

@@ -101,7 +101,7 @@ def test_every_table_gives_the_costs_the_corrections_and_the_settings_that_diffe
     for seed, minutes in enumerate([2, 3]):
         seconds = {"setup": 60, "training": 60 * minutes, "testing": 600}
         write_run(tmp_path / f"runs/a{seed}", [data], seed, parameters=22_340_000, seconds=seconds)
-    mended = {"data.corrected": "=<i>ds", "optimizer.lr": 0.5}
+    mended = {"data.corrected": "=<i>ds", "optimizer.lr": 0.5, "update.optimizer.lr": 0.5}
     corrections = {"drawn": 7, "accepted": 2, "rejected": 1, "reworded": 1}
     write_run(
         tmp_path / "runs/b", [data], settings=mended, parameters=900, seconds={"setup": 9}, corrections=corrections
@@ -133,6 +133,7 @@ def test_every_table_gives_the_costs_the_corrections_and_the_settings_that_diffe
         assert f"& {' & '.join(cells)} \\\\" in latex
         assert " ".join(cells) in " ".join(re.sub("<.*?>", " ", page).split())
     assert "| optimizer.lr | 0.001 | 0.5 |" in markdown and "pseudo_labels.tau" not in markdown
+    assert "update.optimizer.lr" not in markdown  # which only repeats it
     assert "=&lt;i&gt;ds" in page and "<i>" not in page
     assert all("7 drawn or mended, 2 accepted as they were, 1 rejected." in text for text in (markdown, latex, page))
 

@@ -44,6 +44,12 @@ def ready(tiny, in_tmp_path, monkeypatch):
         assert main(["export", f"{name}.safetensors", *small]) == 0
 
 
+@pytest.mark.parametrize(("name", "uses_depth"), [("ready", False), ("ready-rgbd", True)])
+def test_a_ready_model_is_exported_by_its_name(ready, name, uses_depth):
+    assert main(["export", name, "--out", "model.onnx"]) == 0
+    assert Predictor.load("model.onnx").uses_depth == uses_depth
+
+
 def test_the_second_command_needs_neither_pytorch_nor_the_pretrained_files(ready, converting):
     photo = str(save(Path("a.png"), PHOTO))
     assert main(["predict", photo, "--out", "first.png", "--device", "cpu"]) == 0

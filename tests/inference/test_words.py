@@ -18,8 +18,10 @@ from wsod_lightning.cli import main
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference import predictor as predictor_module
 from wsod_lightning.inference.model_file import save_model
+from wsod_lightning.inference.onnx_runtime import OnnxRuntime
 from wsod_lightning.inference.refiner import SHIPPED
 from wsod_lightning.inference.rivalry import exclusive
+from wsod_lightning.inference.torch_runtime import TorchRuntime
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
@@ -77,6 +79,14 @@ def test_a_table_gives_each_photo_its_own_words(colours, capsys):
     assert overlap(read("out/red/trip/b.png"), RED[:, ::-1]) > 0.95
 
 
+@pytest.mark.parametrize("source", ["photos/trip", "photos/trip/b.png"])
+@pytest.mark.parametrize("row", ["trip/b.png", "photos/trip/b"])
+def test_a_photo_below_the_tables_folder_gets_its_own_row_and_not_its_namesakes(colours, source, row):
+    Path("labels.csv").write_text(f"image,word\nb.png,blue\n{row},red\nother/b.png,cat\n")
+    assert predict("m.onnx", source, "--labels", "labels.csv") == 0
+    assert files("out") == {"red/b.png"}
+
+
 @pytest.mark.parametrize("edges", [[], ["--no-refine"], ["--crf"]])
 def test_a_pixel_goes_to_the_word_that_fits_it_best(colours, edges):
     assert predict("m.onnx", "photos/a.png", "--prompt", "bright", "--prompt", "red", *edges) == 0
@@ -88,9 +98,12 @@ def test_a_pixel_goes_to_the_word_that_fits_it_best(colours, edges):
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(arrays(np.uint8, (3, 4, 5), elements=st.sampled_from([0, 90, 127, 128, 200, 255])))
 def test_maps_that_share_a_photo_keep_the_best_and_claim_nothing_twice(alphas):
-    shared = np.stack(exclusive(list(alphas)))
-    assert (shared <= alphas).all() and (shared.max(0) == alphas.max(0)).all()
-    assert np.sort(shared.astype(int), 0)[-2:].sum(0).max() <= 255
+    logits = np.random.default_rng(0).normal(0, 5, alphas.shape)
+    shared = np.stack(exclusive(list(alphas), logits))
+    assert (shared <= alphas).all() and np.sort(shared.astype(int), 0)[-2:].sum(0).max() <= 255
+    best = np.where(alphas >= 128, logits, -np.inf).argmax(0)
+    assert np.array_equal(shared >= 128, (alphas >= 128) & (best == np.arange(3)[:, None, None]))
+    assert np.array_equal(exclusive(list(alphas[::-1]), logits[::-1]), shared[::-1])
 
 
 def test_a_continued_folder_is_shared_out_among_all_its_words(colours):
@@ -166,6 +179,13 @@ def test_a_plain_export_hears_any_word(word_model):
     arguments = [original.read(PHOTO).network_input], [words]
     np.testing.assert_allclose(exported.word_logits(*arguments), original.word_logits(*arguments), atol=2e-3)
     np.testing.assert_allclose(exported.features(PHOTO), original.features(PHOTO), atol=1e-4)
+
+
+def test_an_export_fails_if_its_words_are_wrong_although_their_maps_are_empty(word_model, monkeypatch, capsys):
+    for runtime, logit in (OnnxRuntime, -60.0), (TorchRuntime, -140.0):
+        monkeypatch.setattr(runtime, "word_logits", lambda *_, logit=logit: [np.full((1, 4, 4), logit)] * 3)
+    assert main(["export", str(word_model), "--out", "model.onnx", "--prompt", "dog"]) == 1
+    assert "differs from PyTorch" in capsys.readouterr().err and not Path("model.onnx").exists()
 
 
 @pytest.mark.parametrize(("words", "refine"), [(WORDS, True), (["cat"], False)])

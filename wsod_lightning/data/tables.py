@@ -3,16 +3,17 @@
 import csv
 import io
 import logging
+import os
 import re
-import unicodedata
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from wsod_lightning.data.files import first_few
 from wsod_lightning.data.formats import IMAGE_SUFFIXES, OTHER_PICTURE_SUFFIXES
+from wsod_lightning.data.words import fold
 from wsod_lightning.errors import WsodError
 from wsod_lightning.outputs import replacing
 
@@ -23,7 +24,7 @@ UNREAD_TABLE_SUFFIXES = frozenset({".fods", ".gsheet", ".numbers", ".ods", ".xls
 
 # In order of preference. CapS has both `Semantic` and a coarser `Category`.
 _IMAGE_COLUMNS = ("image", "filename", "file")
-_CATEGORY_COLUMNS = ("semantic", "category", "label", "class")
+_CATEGORY_COLUMNS = ("semantic", "category", "label", "class", "word")
 _SUFFIXES = IMAGE_SUFFIXES | OTHER_PICTURE_SUFFIXES
 # A spreadsheet runs a cell that starts like this, unless an apostrophe goes first.
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
@@ -77,6 +78,21 @@ def read_labels(table: str | Path, names: Sequence[str]) -> dict[str, tuple[str,
     if faults:
         raise WsodError("\n".join(f"{table} has {what}: {first_few(cases)}. {fix}." for what, cases, fix in faults))
     return categories
+
+
+def labels_of_files(table: Path, photos: Mapping[str, Path]) -> dict[str, tuple[str, ...]]:
+    """The same for photos that may lie deeper than the table's image folder. The row with most of a path counts."""
+    longer = {name: [tail for tail in _longer_names(name, path) if tail not in photos] for name, path in photos.items()}
+    found = match_labels(table, [*photos, *(tail for tails in longer.values() for tail in tails)]).categories
+    deeper = {name: found[tail] for name, tails in longer.items() for tail in tails if tail in found}
+    words = deeper | read_labels(table, [name for name in photos if name not in deeper])
+    return {name: words[name] for name in photos}
+
+
+def _longer_names(name: str, path: Path) -> list[str]:
+    """With one more of the folders above it each time."""
+    folders = Path(os.path.abspath(path)).parts[1 : -1 - name.count("/")]  # noqa: PTH100 (links keep their names)
+    return ["/".join([*folders[start:], name]) for start in reversed(range(len(folders)))]
 
 
 def match_labels(table: Path, names: Sequence[str]) -> Matched:
@@ -199,13 +215,13 @@ def _read_text(table: Path) -> str:
 
 def _columns(row: list[str]) -> tuple[int, int] | None:
     """Where the image and the category are, if `row` is the header."""
-    header = [_fold(cell) for cell in row]
+    header = [fold(cell) for cell in row]
     image, category = ([header.index(c) for c in known if c in header] for known in (_IMAGE_COLUMNS, _CATEGORY_COLUMNS))
     return (image[0], category[0]) if image and category else None
 
 
 def _header_columns(table: Path, header: list[str]) -> tuple[int, int] | None:
-    columns, titles = _columns(header), [_fold(cell) for cell in header]
+    columns, titles = _columns(header), [fold(cell) for cell in header]
     if twice := [titles[column] for column in columns or () if titles.count(titles[column]) > 1]:
         raise WsodError(f"{table} has more than one {twice[0]!r} column. Keep one, or rename the rest.")
     return columns
@@ -213,7 +229,7 @@ def _header_columns(table: Path, header: list[str]) -> tuple[int, int] | None:
 
 def _row(line: int, cells: list[str], columns: tuple[int, int], overlong: bool = False) -> _Row:
     image, category = (_cell(cells, column) for column in columns)
-    words = {_fold(part) for part in category.split(";") if not _FAILED.fullmatch(part.strip())}
+    words = {fold(part) for part in category.split(";") if not _FAILED.fullmatch(part.strip())}
     return _Row(line, image, words - {""}, overlong)
 
 
@@ -226,15 +242,15 @@ def _matcher(names: Sequence[str]) -> Callable[[str], list[str]]:
     exact = set(names)
     by_path, by_file_name, by_number = defaultdict(list), defaultdict(list), defaultdict(list)
     for name in sorted(exact):
-        by_path[_fold(name)].append(name)
-        by_file_name[_fold(name.rpartition("/")[2])].append(name)
+        by_path[fold(name)].append(name)
+        by_file_name[fold(name.rpartition("/")[2])].append(name)
         by_number[_as_number(name.rpartition("/")[2])].append(name)
 
     def images_called(cell: str) -> list[str]:
         spellings = _spellings(cell)
         if strict := [spelling for spelling in spellings if spelling in exact]:
             return strict[:1]
-        loose = (index.get(_fold(spelling)) for index in (by_path, by_file_name) for spelling in spellings)
+        loose = (index.get(fold(spelling)) for index in (by_path, by_file_name) for spelling in spellings)
         return next(filter(None, loose), by_number.get(cell.removesuffix(".0"), []) if cell[:1].isdigit() else [])
 
     return images_called
@@ -248,16 +264,12 @@ def _spellings(cell: str) -> list[str]:
 
 
 def _spelled_alike(cells: Iterable[str]) -> bool:
-    return len({_fold(_spellings(cell)[-1]) for cell in cells}) == 1
+    return len({fold(_spellings(cell)[-1]) for cell in cells}) == 1
 
 
 def _as_number(name: str) -> str:
     """As a spreadsheet has it, which makes 12 of 0012."""
     return re.sub(r"^0+(?=\d+$)", "", name)
-
-
-def _fold(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).lower().replace("\0", " ").split())
 
 
 def escape_formula(text: str) -> str:

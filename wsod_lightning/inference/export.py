@@ -15,11 +15,13 @@ from wsod_lightning.inference.int8 import as_int8, has_linear_layers
 from wsod_lightning.inference.metadata import new_header
 from wsod_lightning.inference.model_file import load_model, read_model, save_model
 from wsod_lightning.inference.onnx_runtime import OnnxRuntime, graph_checksum, read_export
-from wsod_lightning.inference.predictor import Predictor
+from wsod_lightning.inference.predictor import Predictor, Runtime
 from wsod_lightning.inference.refiner import choose_refiner
 from wsod_lightning.inference.torch_runtime import TorchRuntime
 from wsod_lightning.inference.whole_graph import WordStages, whole_graph
 from wsod_lightning.outputs import refuse_foreign, refuse_inside, remove_drafts, replacing
+
+_FLATTENING = 200  # about the lowest logit of an absent word
 
 
 def export(
@@ -50,11 +52,17 @@ def export(
         onnx.helper.set_model_props(graph, header)
         onnx.save(graph, draft, format="protobuf")
 
-        written, expected = (
-            np.stack(runtime.word_logits(scenes, [words] * len(scenes))) if words else runtime(scenes)
-            for runtime in (OnnxRuntime(draft, "cpu"), original)
-        )
-        return check(written, expected, INT8_TOLERANCE if int8 else FLOAT_TOLERANCE, model)
+        written, expected = (_outputs(runtime, scenes, words) for runtime in (OnnxRuntime(draft, "cpu"), original))
+        tolerance = INT8_TOLERANCE if int8 else FLOAT_TOLERANCE
+        return max(check(*pair, tolerance, model) for pair in zip(written, expected, strict=True))
+
+
+def _outputs(runtime: Runtime, scenes: np.ndarray, words: Sequence[str]) -> list[np.ndarray]:
+    """The scenes lack most words, whose maps would agree by being empty. So they are compared flattened too."""
+    if not words:
+        return [runtime(scenes)]
+    named = np.stack(runtime.word_logits(scenes, [words] * len(scenes)))
+    return [runtime(scenes), named, named / _FLATTENING]
 
 
 def _word_parts(model: TorchRuntime, words: Sequence[str], int8: bool) -> tuple[WordStages | None, dict[str, Any]]:

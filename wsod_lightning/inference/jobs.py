@@ -8,7 +8,7 @@ from pathlib import Path
 from wsod_lightning.data.files import list_files, name_of, pair_depth
 from wsod_lightning.data.folders import depth_folder, image_folder
 from wsod_lightning.data.formats import IMAGE_SUFFIXES
-from wsod_lightning.data.tables import read_labels
+from wsod_lightning.data.tables import labels_of_files
 from wsod_lightning.data.words import one_word, word_folder
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.pictures import FORMATS
@@ -71,7 +71,7 @@ def plan(
 
     for maps, names in unpaired.items():
         depths |= pair_depth(names, maps)
-    given = read_labels(labels, list(images)) if labels else dict.fromkeys(images, prompts)
+    given = labels_of_files(labels, images) if labels else dict.fromkeys(images, prompts)
     words = {name: tuple(dict.fromkeys(map(one_word, own))) for name, own in given.items()}
     pairs = [(name, word) for name in images for word in words[name] or [None]]
     by_word = labels or len(prompts) > 1

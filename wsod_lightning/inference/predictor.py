@@ -176,7 +176,7 @@ class Predictor:
     def alphas(self, shot: Shot, logits: np.ndarray, crf: Refiner | None = None) -> list[np.ndarray]:
         """The 8-bit maps of logits [K, h, w], of which no two claim a pixel."""
         alphas = [self.alpha(shot, own) for own in contested(logits)]
-        return exclusive([_within(crf(shot.view, alpha), shot.photo) for alpha in alphas] if crf else alphas)
+        return exclusive([_within(crf(shot.view, alpha), shot.photo) for alpha in alphas] if crf else alphas, logits)
 
     def _model_for(self, depth: ImageSource | None) -> Predictor:
         return self._for_depth() if depth is not None and self._for_depth else self

@@ -6,6 +6,9 @@ import numpy as np
 import onnx
 from onnx import compose, helper, numpy_helper, parser
 
+from wsod_lightning.inference.objects import SOLID
+from wsod_lightning.inference.rivalry import CLAIM
+
 OPSET = 20
 _DOMAIN = "wsod_lightning"  # of the last stage, where it is a function that each word calls
 
@@ -71,8 +74,17 @@ _WORDS = """words (uint8[height, width, 3] photo, float[1, K, h, w] word_logits)
     {calls}
     stacked = Concat <axis = 0> ({each_alpha})
     levels = Cast <to = 6> (stacked)
-    highest = ReduceMax (levels, first)
-    winner = ArgMax <axis = 0> (levels)
+    size = Shape <end = 2> (photo)
+    large = Resize <mode = "linear", axes = [2, 3]> (word_logits, , , size)
+    fits = Squeeze (large, first)
+    claim = Constant <value_float = {claim}> ()
+    claims = Add (fits, claim)
+    solid = Constant <value = int32 {{{solid}}}> ()
+    faint = Less (levels, solid)
+    greys = Cast <to = 1> (levels)
+    bids = Where (faint, greys, claims)
+    winner = ArgMax <axis = 0> (bids)
+    highest = GatherElements <axis = 0> (levels, winner)
     numbers = Constant <value = int64[{count}, 1, 1] {{{numbers}}}> ()
     wins = Equal (winner, numbers)
     white = Constant <value = int32 {{255}}> ()
@@ -122,6 +134,8 @@ def _word_stages(words: WordStages, refined: bool) -> list[onnx.GraphProto]:
     ending = _WORDS.format(
         axes="height, width" if count == 1 else f"{count}, height, width",
         least=0.0 if refined else -20.0,
+        claim=float(CLAIM),
+        solid=SOLID,
         count=count,
         numbers=", ".join(map(str, numbers)),
         each_logits=", ".join(f"logits{n}" for n in numbers),

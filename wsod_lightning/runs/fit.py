@@ -87,7 +87,7 @@ def fit_and_test(
         "corrections": _corrections(files, module.sod),
         "model_epoch": keeper.epoch,
         "training_images": len(files.training),
-        "parameters": sum(parameter.numel() for parameter in module.parameters()),
+        "parameters": module.count_parameters(),
         "seconds": stopwatch.seconds(),
         "versions": {library: version(library) for library in _LIBRARIES},
         "seed": settings.seed,

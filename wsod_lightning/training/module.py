@@ -76,6 +76,9 @@ class SaliencyModule(LightningModule):
         self.scales[optimizer] = [scale for scale, _ in groups]
         return optimizer
 
+    def count_parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
     def set_rate(self, optimizer: Optimizer, progress: float) -> None:
         decay = (1 + math.cos(math.pi * progress)) / 2 if self.optimisation.cosine_decay else 1
         for group, scale in zip(optimizer.param_groups, self.scales[optimizer], strict=True):
@@ -133,6 +136,10 @@ class WeaklySupervised(SaliencyModule):
         super().setup(stage)
         if self.listener is not None:
             self.listener.clip.to(self.trainer.strategy.root_device)
+
+    def count_parameters(self) -> int:
+        clip = self.listener.clip.parameters() if self.listener else ()
+        return super().count_parameters() + sum(parameter.numel() for parameter in clip)
 
     def configure_optimizers(self) -> Adam:
         return self.adam([(scale, list(weights.values())) for scale, weights in self._groups().items()])

@@ -33,7 +33,10 @@ def differing_settings(runs: Sequence[Run]) -> dict[str, Values]:
         found[key] = paths.get(key) or [
             f"{run.data_paths[key] or DATA[key]} ({each!s:.6})" for run, each in zip(runs, digests, strict=True)
         ]
-    for key, values in sorted(_varying([run.settings for run in runs]).items()):
+    settings = _varying([run.settings for run in runs])
+    for key, values in sorted(settings.items()):
+        if any(key.endswith(f".{source}") and _echoes(values, settings[source]) for source in settings):
+            continue  # `judge.discovery.clip_size` is `discovery.clip_size`
         if not key.endswith("._target_"):
             found.setdefault(key, values)
         else:  # a class says little more than the option that brought it
