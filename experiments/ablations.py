@@ -8,7 +8,7 @@ from runs import print_table, score, train
 VARIANTS = {
     "the whole recipe": [],
     "handcrafted first labels": ["initial_labels=handcrafted"],
-    "no CLIP: no word, scenery, people or judge": ["discovery.use_category=false"],
+    "no CLIP: no word, scenery, people or judge": ["discovery.use_category=false", "words=none"],
     "no label updates": ["update=none"],
     "no judge (a plain average)": ["pseudo_labels.temperature=1e6"],
     "the paper's decoder": ["decoder=pyramid"],

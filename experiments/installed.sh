@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the package from a wheel, and then from this repository's git URL (its last commit), each in a new
-# environment outside the checkout. In each it runs the demo, a sweep and every `wsod` command.
+# environment outside the checkout. In each it runs the demo, a sweep and every `wsod` command but `review`.
 #
 #     experiments/installed.sh [OVERRIDE...]    # for the demo, such as data.scenes.train=12 trainer.max_epochs=1
 #
@@ -43,6 +43,8 @@ exercise() {
     wsod export demo/model.safetensors --out model.onnx --int8
     wsod predict model.onnx "$scenes/demo-test" --out cutouts --style cutout
     wsod predict model.onnx "$scenes/demo-test" --out crf --crf
+    wsod predict "$scenes/demo-test/RGB" --prompt cup --out cups
+    wsod annotate "$scenes/demo-train" --out dataset
     wsod label "$scenes/demo-test" --out labels.csv
     wsod report sweep --out report
     test -s report/report.html
@@ -57,7 +59,7 @@ for source in ${SOURCES:-wheel git}; do
         PATH=$PWD/venv/bin:$PATH exercise "$@"
     )
     rm -rf "${work:?}/$source" "$WSOD_CACHE_DIR"
-    echo "Installed from $source, the demo, a sweep and every command work."
+    echo "Installed from $source, the demo, a sweep and the commands work."
 done
 trap - EXIT
 rmdir "$work"

@@ -79,7 +79,7 @@ def _predict(args: argparse.Namespace) -> None:
     model, images = _model_and_images([args.first, *(args.images or [])])
     refine = False if args.crf else args.refine
     outcome = predict_files(
-        Predictor.load(model, args.device, args.allow, refine, depth=args.depth is not None, exact=args.exact),
+        Predictor.load(model, args.device, args.allow, refine, depth=_has_depth(args.depth, images), exact=args.exact),
         images,
         args.out,
         depth=args.depth,
@@ -93,6 +93,8 @@ def _predict(args: argparse.Namespace) -> None:
     )
     skipped = f", and skipped {outcome.skipped} already there" if outcome.skipped else ""
     print(f"Wrote {outcome.written} of {outcome.written + len(outcome.problems)} images to {args.out}{skipped}")
+    if empty := outcome.empty:
+        print(f"wsod: {len(empty)} of them show no object, such as {min(empty)}.", file=sys.stderr)
     if outcome.problems:
         raise WsodError("\n  ".join(["These images were not written:", *dict.fromkeys(outcome.problems)]))
 
@@ -100,13 +102,25 @@ def _predict(args: argparse.Namespace) -> None:
 def _model_and_images(paths: list[Path]) -> tuple[Path | None, list[Path]]:
     """The first is the model if it is named as one, or is a run's folder, for which the Predictor has the remedy."""
     first, *others = paths
-    if first.suffix.lower() not in _MODEL_SUFFIXES and not (first / "model.safetensors").exists():
+    if misplaced := next((path for path in others if path.suffix.lower() in _MODEL_SUFFIXES), None):
+        raise WsodError(f"{misplaced} is a model, among the images. Name one model, before them.")
+    is_run = any((first / name).exists() for name in ("model.safetensors", "run.json"))
+    if first.suffix.lower() not in _MODEL_SUFFIXES and not is_run:
         if missing := next((path for path in paths if not path.exists()), None):  # before anything is fetched
             raise WsodError(f"There is no model, image or folder at {missing}. Check the path.")
         return None, paths
     if not others:
         raise WsodError(f"{first} is taken for the model, and no image follows it. Name image files, or folders.")
     return first, others
+
+
+def _has_depth(given: Path | None, sources: Sequence[Path]) -> bool:
+    """It chooses between the ready models."""
+    from wsod_lightning.data.folders import depth_folder
+
+    if given and not given.exists():
+        raise WsodError(f"There is no depth map or folder at {given}. Check the path.")
+    return bool(given) or all(source.is_dir() and depth_folder(source) for source in sources)
 
 
 def _annotate(args: argparse.Namespace) -> None:
@@ -118,7 +132,8 @@ def _annotate(args: argparse.Namespace) -> None:
 
     photos = list_files(image_folder(args.photos))
     words = dict.fromkeys(photos, args.prompt) if args.prompt else read_tags(args.photos, photos, args.labels)
-    predictor = Predictor.load(args.model, args.device, args.allow, args.refine, depth=args.depth is not None)
+    depth = _has_depth(args.depth, [args.photos])
+    predictor = Predictor.load(args.model, args.device, args.allow, args.refine, depth=depth)
     options = {name: getattr(args, name) for name in ("labels", "depth", "model", "formats", "overwrite")}
     outcome = annotate(predictor, Request(args.photos, photos, words, args.out, tagged=not args.prompt, **options))
     entries, done = outcome.dataset.entries, len(outcome.dataset.samples)

@@ -1,5 +1,5 @@
 # @package _global_
-# The ready model's recipe: rgb_fast with finer patches, people and animals first, and collages for small objects.
+# The ready model's recipe: rgb_fast with finer patches, people and animals first, and collages.
 defaults:
   - rgb_fast
   - override /collages: scenes
@@ -15,4 +15,4 @@ discovery:
 pseudo_labels:
   tau: 2
 trainer:
-  max_epochs: 5
+  max_epochs: 7

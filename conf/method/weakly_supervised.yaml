@@ -57,7 +57,7 @@ discovery:  # what initial_labels=self_supervised and judge=word_map look throug
     name: ViT-B-16-quickgelu
     pretrained: openai
   clip_size: 160
-  use_category: true  # false: no CLIP, and no word
+  use_category: true  # false: the labels hear no word. With words=none too, no CLIP is loaded
   settings: {}  # any field of pseudo_labels/settings.py
 
 pseudo_labels:

@@ -178,6 +178,13 @@ def test_constant_depth_is_mid_grey(value):
     assert_array_equal(read_depth(np.full((5, 7), value)), np.full((5, 7), 0.5))
 
 
+@pytest.mark.parametrize("stored", [np.uint16, lambda mm: np.uint16(65535 - mm), lambda mm: mm / 1000])
+def test_a_sensors_error_on_a_wall_is_not_stretched_into_objects(stored):
+    waves = np.sin(np.arange(40)[:, None] / 3) * np.sin(np.arange(50) / 4)
+    assert (read_depth(stored(2000 + 8 * waves)) == 0.5).all()
+    assert np.ptp(read_depth(stored(2000 + 30 * waves))) == 1
+
+
 @settings(derandomize=True, deadline=None, database=None)
 @given(arrays(np.uint8, array_shapes(min_dims=2, max_dims=2, max_side=12), elements=st.integers(0, 255)))
 def test_a_map_and_its_negative_are_the_same_depth(values):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.inference.commands import read
+from tests.inference.commands import contents, read
 from tests.inference.toys import save, scene, word_network
 from wsod_lightning import Predictor
 from wsod_lightning.cli import main
@@ -48,6 +48,26 @@ def ready(tiny, in_tmp_path, monkeypatch):
 def test_a_ready_model_is_exported_by_its_name(ready, name, uses_depth):
     assert main(["export", name, "--out", "model.onnx"]) == 0
     assert Predictor.load("model.onnx").uses_depth == uses_depth
+
+
+def test_a_datasets_own_depth_chooses_the_ready_model_with_depth(ready, scenes):
+    for out, arguments in {"own": [""], "given": ["", "--depth", str(scenes / "test/depth")], "none": ["RGB"]}.items():
+        assert main(["predict", str(scenes / "test" / arguments[0]), *arguments[1:], "--out", out, "--exact"]) == 0
+    assert contents("own") == contents("given") != contents("none")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "a.png"], "no model file at run"),
+        (["a.png", "rgb.safetensors"], "Name one model, before them"),
+        (["a.png", "--depth", "absent.png"], "no depth map or folder at absent.png"),
+    ],
+)
+def test_a_mistaken_command_does_not_fall_back_on_the_ready_model(ready, capsys, arguments, message):
+    save(Path("a.png"), PHOTO), save(Path("run/panels/round_00.png"), PHOTO), Path("run/run.json").touch()
+    assert main(["predict", *arguments, "--out", "out"]) == 1
+    assert message in capsys.readouterr().err and not Path("out").exists()
 
 
 def test_the_second_command_needs_neither_pytorch_nor_the_pretrained_files(ready, converting):

@@ -62,11 +62,12 @@ def test_one_word_writes_where_no_word_would(colours):
     np.testing.assert_array_equal(Predictor(colours)(PHOTO, prompt="red"), read("out/a.png") / np.float32(255))
 
 
-def test_several_words_get_a_folder_each_from_one_encoding(colours):
+def test_several_words_get_a_folder_each_from_one_encoding(colours, capsys):
     assert predict("m.onnx", "photos", "--prompt", "red", "--prompt", "blue", "--prompt", "../cat") == 0
     assert files("out") == {f"{word}/{name}.png" for word in ("red", "blue", "%2E.%2Fcat") for name in ("a", "trip/b")}
     assert overlap(read("out/red/a.png"), RED) > 0.95 and overlap(read("out/blue/a.png"), ~RED) > 0.95
     assert not read("out/%2E.%2Fcat/a.png").any() and colours.encoded == 2
+    assert "2 of them show no object, such as out/%2E.%2Fcat/a.png" in capsys.readouterr().err
 
 
 def test_a_table_gives_each_photo_its_own_words(colours, capsys):

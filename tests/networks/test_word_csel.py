@@ -51,13 +51,22 @@ def test_a_word_takes_the_outline_of_the_salient_object_only_if_it_means_it_and_
     words, salient = torch.full((1, 3, 12, 12), -30.0), torch.full((1, 1, 48, 48), -10.0)
     salient[..., 6:18, 6:18] = 10
     words[0, 0, 1:5, 1:5] = words[0, 0, 9:11, 9:11] = 30  # the salient object, too wide, and a second one
-    words[0, 1, 1:3, 1:5] = 30  # a part of it
+    words[0, 1, 2, 2:4] = 30  # a small part of it
     words[0, 2, :10] = 30  # what it stands on
     plain, found = resized(words, (48, 48)) > 0, outlined(words, salient) > 0
     assert torch.equal(found[0, 0, :30, :30], salient[0, 0, :30, :30] > 0)
     assert torch.equal(found[0, 0, 30:], plain[0, 0, 30:]) and torch.equal(found[0, 1:], plain[0, 1:])
     better, worse = outlined(torch.cat([words[:, :1], words[:, :1] - 5], 1), salient)[0, :, 12, 12]
     assert better > worse > 0
+
+
+def test_a_word_leaves_out_the_part_of_the_salient_object_that_it_rejects():
+    words, salient = torch.full((1, 2, 12, 12), -40.0), torch.full((1, 1, 48, 48), -10.0)
+    salient[..., 6:42, 14:34] = 10
+    words[0, 0, 4:11, 3:9] = words[0, 1, 1:5, 3:9] = 30  # a motorcycle and its rider, both too wide
+    motorcycle, rider = outlined(words, salient)[0] > 0
+    assert torch.equal(motorcycle[17:], salient[0, 0, 17:] > 0) and not motorcycle[:14].any()
+    assert torch.equal(rider[:19], salient[0, 0, :19] > 0) and not rider[22:].any()
 
 
 def test_the_losses_are_those_of_each_known_word():

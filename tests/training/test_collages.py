@@ -7,6 +7,7 @@ from wsod_lightning.networks.dino import DinoBackbone
 from wsod_lightning.networks.losses import overlap_loss
 from wsod_lightning.networks.sharp import SharpDecoder
 from wsod_lightning.networks.sod import SodNetwork
+from wsod_lightning.training import drawing
 from wsod_lightning.training.collages import Collages
 
 CPU = torch.device("cpu")
@@ -34,6 +35,21 @@ def test_what_a_creature_sits_on_is_background(collages):
     made = torch.cat([collages.perched() for _ in range(10)])
     assert made[:, 3].mean((1, 2)).max() < 0.1
     assert (made[:, 0] - made[:, 3]).mean() > 0.05
+
+
+def test_a_bystander_hides_the_thing_and_alone_is_marked(collages):
+    collages.people = collages.living
+    made = torch.cat([collages.bystander() for _ in range(10)])
+    assert made[:, 3].mean() > 0.02 and (made[:, 0] - made[:, 3]).min() > -0.3
+    assert (made[:, 0] - made[:, 3]).mean() > 0.03
+
+
+def test_a_products_label_covers_it_with_its_lettering(collages, monkeypatch):
+    monkeypatch.setattr(drawing, "studio", lambda size: torch.full((1, 3, size, size), 100.0))
+    monkeypatch.setattr(collages, "empty", lambda: drawing.studio(56))
+    for collage in (collages.product()[0] for _ in range(30)):
+        assert collage[3].mean() > 0.05
+        assert collage[0, collage[3] == 1].max() < 2 and collage[0, collage[3] == 0].min() > 50
 
 
 def test_empty_photos_show_no_object_and_teach_an_empty_map(collages):

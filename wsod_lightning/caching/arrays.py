@@ -51,7 +51,7 @@ class CachedArrays:
 
     def fill(self, compute: Callable[[int], np.ndarray], title: str, most_threads: int = 32) -> None:
         """Compute the missing entries, each from its index."""
-        self.fill_batches(lambda indices: map(compute, indices), title, torch.device("cpu"), most_threads)
+        self.fill_batches(lambda indices: map(compute, indices), title, torch.device("cpu"), most_threads, 1)
 
     def fill_batches(
         self,
@@ -59,16 +59,17 @@ class CachedArrays:
         title: str,
         device: torch.device,
         most_threads: int = 32,
+        cpu_batch_size: int = 8,
     ) -> None:
-        """The same for a network on `device`, which takes a batch of indices."""
+        """The same for a network on `device`, which takes a batch of indices and reads its weights once for all."""
         if device.type != "cpu":  # a second thread reads while CUDA works, but would crash MPS (pytorch#197805)
             self._fill(compute, title, batch_size=32, threads=2 if device.type == "cuda" else 1)
             return
-        # An image for each core is faster than all cores on one image, and gives the same bits on any number of them.
+        # A batch for each core is faster than all cores on one batch, and gives the same bits on any number of them.
         cores = torch.get_num_threads()
         torch.set_num_threads(1)
         try:
-            self._fill(compute, title, batch_size=1, threads=min(cores, most_threads))
+            self._fill(compute, title, cpu_batch_size, threads=min(cores, most_threads))
         finally:
             torch.set_num_threads(cores)
 

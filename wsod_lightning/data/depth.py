@@ -11,17 +11,25 @@ from wsod_lightning.data.source import FileSource, ImageSource, check_shape, ope
 from wsod_lightning.errors import WsodError
 
 _OUTLIERS = 0.02  # the share of pixels, at each end, that has no say in the range
+_RESOLVED = 0.01  # of the distance: what a sensor tells apart
 _GRID = 64  # orientation is judged on this many rows and columns
 
 
 def read_depth(source: ImageSource) -> np.ndarray:
     """float32 [h, w] in [0, 1]. A map and its negative give the same array, in which near is mostly bright."""
-    depth = _clip_far_outliers(_fill_holes(_read_values(source)))
-    if depth.min() == depth.max():
+    depth = _clip_far_outliers(_fill_holes(values := _read_values(source)))
+    if depth.min() == depth.max() or _is_one_wall(depth, values):
         return np.full(depth.shape, 0.5, np.float32)
     if _near_brightness(depth) < 0:
         depth = -depth
     return _stretch(depth - depth.min())
+
+
+def _is_one_wall(depth: np.ndarray, values: np.ndarray) -> bool:
+    """Whether it varies by no more than a sensor's error, which stretching would turn into objects."""
+    low, high = float(depth.min()), float(depth.max())
+    distance = min(abs(low), abs(high), abs(65535 - high))  # also of millimetres' negative
+    return high - low < _RESOLVED * distance and not _is_scaled(values)
 
 
 def _read_values(source: ImageSource) -> np.ndarray:

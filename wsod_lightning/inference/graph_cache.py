@@ -16,7 +16,16 @@ from wsod_lightning.outputs import cache_folder, remove_drafts, replacing
 log = logging.getLogger(__name__)
 
 _HERE = Path(__file__).parent
-_CONVERTERS = "conversion", "int8", "migration", "model_file", "tracing", "word_conversion"
+_CONVERTERS = (
+    "conversion",
+    "graph_words",
+    "int8",
+    "migration",
+    "model_file",
+    "torch_runtime",
+    "tracing",
+    "word_conversion",
+)
 _CHECKSUM = 32  # bytes, at the head of each file
 
 

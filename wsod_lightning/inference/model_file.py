@@ -18,7 +18,7 @@ from wsod_lightning.inference.migration import upgrade_model
 from wsod_lightning.networks.backbones import Backbone
 from wsod_lightning.networks.dino import DinoBackbone, published_weights
 from wsod_lightning.networks.layers import describe
-from wsod_lightning.networks.weights import parameters_digest, weights_digest
+from wsod_lightning.networks.weights import FETCH_AGAIN, parameters_digest, weights_digest
 from wsod_lightning.outputs import replacing
 
 _TRUSTED = "wsod_lightning.networks."
@@ -110,7 +110,7 @@ def _backbone_weights(name: str) -> dict[str, Tensor]:
 def _left_out(held: Collection[str], name: str, checksum: str) -> dict[str, Tensor]:
     weights = {key: tensor for key, tensor in _backbone_weights(name).items() if key not in held}
     if weights_digest(weights) != checksum:
-        raise WsodError(f"the weights of {name} are not those that it was trained on. Fetch them again.")
+        raise WsodError(f"the weights of {name} are not those that it was trained on. So {FETCH_AGAIN}")
     return weights
 
 

@@ -1,7 +1,7 @@
 """`wsod predict`: image files in, picture files out."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -10,6 +10,7 @@ import numpy as np
 
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference.jobs import Job, plan
+from wsod_lightning.inference.objects import SOLID
 from wsod_lightning.inference.pictures import encode, is_unchanged_output
 from wsod_lightning.inference.pipeline import Task, predict_each
 from wsod_lightning.inference.predictor import Predictor
@@ -23,6 +24,7 @@ class Outcome:
     written: int
     skipped: int
     problems: list[str]  # one for each of the other images
+    empty: list[Path]  # the written ones in which nothing was found
 
 
 def predict_files(
@@ -47,12 +49,17 @@ def predict_files(
     if not overwrite:
         refuse_foreign((job.output for job in jobs), is_unchanged_output)
     remove_drafts({job.output.parent for job in planned})
-    problems = run_jobs(predictor, jobs, style, batch_size)
-    return Outcome(len(jobs) - len(problems), len(planned) - len(jobs), problems)
+    empty: list[Path] = []
+    problems = run_jobs(predictor, jobs, style, batch_size, empty.append)
+    return Outcome(len(jobs) - len(problems), len(planned) - len(jobs), problems, empty)
 
 
 def run_jobs(
-    predictor: Predictor, jobs: Sequence[Job], style: Style = SOFT, batch_size: int | None = None
+    predictor: Predictor,
+    jobs: Sequence[Job],
+    style: Style = SOFT,
+    batch_size: int | None = None,
+    on_empty: Callable[[Path], None] = lambda _: None,
 ) -> list[str]:
     """Return a message for each image that gave no picture. A failed write raises."""
     problems: dict[Job, str] = {}
@@ -65,6 +72,7 @@ def run_jobs(
         alphas = dict(zip(words, predictor.alphas(shot, logits, style.crf), strict=True))
         del shot
         for job in photos[number]:
+            is_empty = alphas[job.word].max() < SOLID
             try:
                 content = encode(style.draw(sources.pop(job), style.select(alphas.pop(job.word))), job.output)
             except WsodError as error:
@@ -72,6 +80,8 @@ def run_jobs(
                 continue
             with replacing(job.output) as draft:
                 draft.write_bytes(content)
+            if is_empty:
+                on_empty(job.output)
 
     tasks = [Task(first.image, first.depth, first.words) for first, *_ in photos]
     for number, problem in predict_each(predictor, tasks, write, batch_size).items():

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from wsod_lightning.errors import WsodError
 from wsod_lightning.networks.layers import Normalise, resized
-from wsod_lightning.networks.weights import fetching, parameters_digest, published_clip
+from wsod_lightning.networks.weights import FETCH_AGAIN, fetching, parameters_digest, published_clip
 
 
 def load_clip(name: str, pretrained: str | None, checksum: str | None = None) -> CLIP:
@@ -18,7 +18,7 @@ def load_clip(name: str, pretrained: str | None, checksum: str | None = None) ->
     with fetching(f"CLIP {name} ({pretrained})"):
         clip = open_clip.create_model(**published_clip(name, pretrained), require_pretrained=pretrained is not None)
     if checksum and checksum != parameters_digest(clip):
-        raise WsodError(f"The weights of CLIP {name} are not those that the model was trained on. Fetch them again.")
+        raise WsodError(f"The weights of CLIP {name} are not those that the model was trained on. So {FETCH_AGAIN}")
     return clip.requires_grad_(False).eval()
 
 

@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub.constants import HF_HUB_CACHE
 from torch import Tensor, nn
 
 from wsod_lightning.digests import digest
 from wsod_lightning.errors import WsodError
+
+FETCH_AGAIN = f"delete their folder in {HF_HUB_CACHE}, and they are fetched again."
 
 
 @contextmanager
@@ -23,7 +26,7 @@ def fetching(name: str) -> Iterator[None]:
         raise WsodError(
             f"Cannot load the pretrained weights of {name}: {reason}\n"
             "Check the name and the connection to huggingface.co, or copy the weights from a connected machine "
-            "into the Hugging Face cache."
+            f"into the Hugging Face cache. If they are there but damaged, {FETCH_AGAIN}"
         ) from error
 
 

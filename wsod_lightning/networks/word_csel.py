@@ -22,7 +22,8 @@ _SCALE = 40  # from cosines to log odds
 _PRESENT, _DECISIVE = -4.0, 50  # the log odds from which a word counts as present, and the slope there
 _TRUST = 0.5  # in what pasted scenes have taught. In real ones, neighbours are harder to tell apart
 _TRANSLATED = 0.4  # the share of the translated tokens in the last reading
-_INSIDE, _COVERED = 0.65, 0.25  # the least shares of the salient map and of a word's that the two have in common
+_SHARED = 0.25  # the least share of the salient map, and of a word's, that the two have in common
+_REJECTED = -22  # the logit below which a word leaves a part of the salient object out, as a motorcycle does its rider
 _AROUND = 1.5  # patches by which a word's map spills over its object
 _READINGS = 3  # as CLIP sees the word, averaged over like patches, and joined with the translated tokens
 
@@ -38,7 +39,7 @@ def _at_zero(layer: nn.Conv2d) -> nn.Conv2d:
 
 
 def outlined(logits: Tensor, salient: Tensor) -> Tensor:
-    """Where a word means the salient object, its map takes the SOD network's outline, which is finer.
+    """Where a word means the salient object or a large part of it, its map takes the SOD network's finer outline.
 
     `logits` [B, K, h, w] are the words', and `salient` [B, 1, H, W] the SOD network's. The result is [B, K, H, W].
     """
@@ -47,8 +48,9 @@ def outlined(logits: Tensor, salient: Tensor) -> Tensor:
     around = F.max_pool2d(F.max_pool2d(shown, (1, side), 1, (0, side // 2)), (side, 1), 1, (side // 2, 0)) > 0.5
     named = logits.sigmoid()
     both, of_shown, of_named = (maps.sum((2, 3), keepdim=True) + 1e-6 for maps in (named * shown, shown, named))
-    surplus = torch.minimum(both / of_shown - _INSIDE, both / of_named - _COVERED)
+    surplus = torch.minimum(both / of_shown, both / of_named) - _SHARED
     own = salient * (0.5 + (logits / 10).sigmoid())  # of two words that take it, the better fitting still wins a pixel
+    own = torch.minimum(own, logits - _REJECTED)
     return logits + (10 * surplus).clamp(0, 1) * around * (own - logits)
 
 

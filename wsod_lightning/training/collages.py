@@ -1,4 +1,4 @@
-"""Photos that a collection of objects lacks: a small object in a scene, one that sits on another, and none at all."""
+"""Photos that a collection of objects lacks: a small object in a scene, one on another, a shop's photo, and none."""
 
 import math
 from collections import deque
@@ -15,19 +15,17 @@ from wsod_lightning.networks.layers import resized
 from wsod_lightning.networks.sod import SodNetwork
 from wsod_lightning.networks.stages import Features
 from wsod_lightning.pseudo_labels.words import PEOPLE
+from wsod_lightning.training import drawing
+from wsod_lightning.training.drawing import uniform
 
 _TRIES = 40  # photos that are looked at for a part of a collage, before the most fitting is taken
 _CELLS = 44  # along each side, at which labels are searched
 _KEPT = 128  # collages that may be shown again
 
 
-def _uniform(low: float, high: float) -> float:
-    return low + (high - low) * float(torch.rand(()))
-
-
 def _moved(layers: Tensor, scale: float, centre: Sequence[float]) -> Tensor:
     """[1, C, H, W], scaled around a new centre (x, y) in [-1, 1], and flipped half the time."""
-    flip, side = 1 if _uniform(0, 1) < 0.5 else -1, max(2, round(scale * layers.shape[-1]))
+    flip, side = 1 if uniform(0, 1) < 0.5 else -1, max(2, round(scale * layers.shape[-1]))
     affine = torch.tensor([[[flip, 0, -flip * centre[0]], [0, 1, -centre[1]]]]) / scale
     places = F.affine_grid(affine, list(layers.shape), False)
     return F.grid_sample(resized(layers, (side, side), antialias=True), places, align_corners=False)
@@ -53,7 +51,7 @@ class Collages:
         shares: Mapping[str, float],
         repeats: int,
     ) -> None:
-        makers = self.distant, self.shrunk, self.perched, self.bystander, self.empty, self.landscape
+        makers = self.distant, self.shrunk, self.perched, self.bystander, self.product, self.empty, self.landscape
         kinds = {each.__name__: each for each in makers}
         if unknown := set(shares) - set(kinds):
             raise WsodError(f"There is no collage called {min(unknown)}. Choose among {', '.join(kinds)}.")
@@ -89,12 +87,12 @@ class Collages:
 
     def distant(self) -> Tensor:
         """An object, cut out and small, in another photo's background."""
-        small = self._small(self.rows, (_uniform(-0.5, 0.5), _uniform(-0.4, 0.5)))
+        small = self._small(self.rows, (uniform(-0.5, 0.5), uniform(-0.4, 0.5)))
         return _over(self.empty(), small)
 
     def shrunk(self) -> Tensor:
         """The same with its own surroundings, which fade out, so that no cut gives it away."""
-        small = self._small(self.rows, (_uniform(-0.35, 0.35), _uniform(-0.35, 0.35)), least=0.3)
+        small = self._small(self.rows, (uniform(-0.35, 0.35), uniform(-0.35, 0.35)), least=0.3)
         reach = self.images.size // 20
         faded = F.avg_pool2d(
             F.avg_pool2d(small[:, 4:], (1, 2 * reach + 1), 1, (0, reach)), (2 * reach + 1, 1), 1, (reach, 0)
@@ -114,8 +112,23 @@ class Collages:
         """A person at the lower edge, before things that would otherwise be looked at."""
         if not (self.people and self.lifeless):
             return self.perched()
-        scale, (person,), (scene,) = _uniform(0.55, 1), self._draw(self.people, 1), self._draw(self.lifeless, 1)
-        return _over(self._layers(scene), _moved(self._layers(person), scale, (_uniform(-0.65, 0.65), 1.05 - scale)))
+        scale, (person,), (scene,) = uniform(0.55, 1), self._draw(self.people, 1), self._draw(self.lifeless, 1)
+        return _over(self._layers(scene), _moved(self._layers(person), scale, (uniform(-0.65, 0.65), 1.05 - scale)))
+
+    def product(self) -> Tensor:
+        """A large object in a studio. Most are plain or printed, or the other collages would make that background."""
+        size, layers = self.images.size, self._sized(self.rows, uniform(0.1, 0.45), (0, 0), 0, 1.3)
+        if uniform(0, 1) < 0.8:
+            outline = drawing.outline(size) if uniform(0, 1) < 0.65 else layers[:, 3:4]
+            colour = torch.rand(3) if uniform(0, 1) < 0.65 else torch.rand(1).square().repeat(3)
+            surface = drawing.surface(size, colour, shading=0.12)
+            if uniform(0, 1) < 0.5:
+                surface = drawing.lettered(surface)
+            if uniform(0, 1) < 0.25:
+                surface = _over(surface, self._small(self.rows, (uniform(-0.1, 0.1), uniform(-0.3, 0.3))))[:, :3]
+            layers = torch.cat([surface, outline], 1)
+        scene = self.empty()[:, :3] if uniform(0, 1) < 0.15 else drawing.studio(size)
+        return _over(scene * (1 - drawing.shadow(layers[:, 3:4])), layers)
 
     def empty(self) -> Tensor:
         """The largest square of some photo's background."""
@@ -131,19 +144,13 @@ class Collages:
         return resized(self._layers(row)[:, :4, top : top + side, left : left + side], (size, size))
 
     def landscape(self) -> Tensor:
-        """Drawn: shaded bands of colour, with wavy borders."""
-        size = self.images.size
-        height, picture = torch.linspace(0, 1, size)[:, None], torch.zeros(1, 4, size, size)
-        for border in [-1, *sorted(_uniform(0.25, 0.9) for _ in range(int(_uniform(1, 5))))]:
-            knots = _uniform(0, 0.1) * torch.randn(1, 1, 1, int(_uniform(2, 10)))
-            wave = F.interpolate(knots, (1, size), mode="bicubic" if _uniform(0, 1) < 0.6 else "bilinear")[0, 0]
-            colour = torch.rand(3, 1, 1) + _uniform(0, 0.3) * torch.randn(3, 1, 1) * (height - 0.5)
-            picture[:, :3] = picture[:, :3].lerp(colour, (size * (height - border - wave)).clamp(0, 1))
-        picture[:, :3] += max(0, _uniform(-0.03, 0.04)) * torch.randn(size, size)
-        return picture
+        return F.pad(drawing.landscape(self.images.size), (0, 0, 0, 0, 0, 1))
 
     def _small(self, rows: Sequence[int], centre: Sequence[float], least: float = 0) -> Tensor:
-        """A photo whose object the frame does not cut, moved so that this covers 0.6% to 8% of the collage."""
+        return self._sized(rows, math.exp(uniform(math.log(0.006), math.log(0.08))), centre, least, 0.9)
+
+    def _sized(self, rows: Sequence[int], share: float, centre: Sequence[float], least: float, most: float) -> Tensor:
+        """A photo whose object the frame does not cut, scaled within limits so that this covers `share` of it."""
 
         def is_whole(row: int) -> bool:
             cells = self._cells(row)
@@ -151,8 +158,8 @@ class Collages:
 
         drawn = self._draw(rows, _TRIES)
         layers = self._layers(next(filter(is_whole, drawn), drawn[0]))
-        scale = math.sqrt(math.exp(_uniform(math.log(0.006), math.log(0.08))) / (float(layers[0, 3].mean()) + 1e-3))
-        return _moved(layers, min(0.9, max(least, scale)), centre)
+        scale = math.sqrt(share / (float(layers[0, 3].mean()) + 1e-3))
+        return _moved(layers, min(most, max(least, scale)), centre)
 
     def _layers(self, row: int) -> Tensor:
         """[1, 5, size, size]: the photo, its label, and ones."""
