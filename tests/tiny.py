@@ -83,6 +83,7 @@ def arguments(tiny, scenes, experiment, *overrides):
             *(f"discovery.clip.name='local-dir:{tiny / 'clip-vit'}'", "discovery.clip_size=32"),
             *(f"csel.clip.name='local-dir:{tiny / 'clip-resnet'}'", "csel.size=64", "csel.decoder_width=16"),
             *("data.size=70", "pseudo_labels.workers=1", "pseudo_labels.tau=1"),
+            *["network.int8_features=false"] * (experiment == "rgb_fast"),  # converting takes longer than a tiny run
         ]
 
     cmsalgan = [

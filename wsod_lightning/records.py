@@ -36,7 +36,12 @@ DATA_PATHS = (
 )
 
 # A setting that a record lacks counts as null, or as the value here: the one that does what was done before it existed.
-_AS_BEFORE = {"network.tuned_blocks": 0, "network.keep_csel": False, "pseudo_labels.fresh_share": 0}
+_AS_BEFORE = {
+    "network.tuned_blocks": 0,
+    "network.keep_csel": False,
+    "network.int8_features": False,
+    "pseudo_labels.fresh_share": 0,
+}
 _MOVED = {  # since version 1
     "wsod_lightning.networks.dino.": "wsod_lightning.networks.backbones.",
     "wsod_lightning.training.augmentation.": "wsod_lightning.data.augmentation.",

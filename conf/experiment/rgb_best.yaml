@@ -8,6 +8,8 @@ defaults:
 name: rgb_best
 data:
   size: 308
+network:
+  int8_features: false
 discovery:
   clip_size: 160
   settings:

@@ -7,9 +7,11 @@ import pytest
 import torch
 
 from wsod_lightning.caching.arrays import CachedArrays
-from wsod_lightning.caching.features import trunk_features
+from wsod_lightning.caching.features import clip_patches, trunk_features
+from wsod_lightning.caching.packing import unpack
 from wsod_lightning.digests import _parse, code_digest
 from wsod_lightning.networks import devices
+from wsod_lightning.networks.clip import load_clip
 from wsod_lightning.networks.dino import DinoBackbone
 from wsod_lightning.networks.layers import Normalise
 from wsod_lightning.networks.weights import weights_digest
@@ -29,6 +31,19 @@ def test_the_tail_on_cached_features_gives_the_backbones_own_maps(
     assert weights_digest(backbone.state_dict()) == before
     expected = backbone(Normalise(backbone.mean, backbone.std)(batch.inputs.photo))
     torch.testing.assert_close(backbone.tail(batch.features), expected, atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize("tuned_blocks", [0, 1])
+def test_int8_features_are_near_the_exact_ones_and_are_kept_apart(tiny, training_set, tuned_blocks):
+    backbone = DinoBackbone(str(tiny / "dino"), [1, 2]).freeze(tuned_blocks)
+    clip, found = load_clip(f"local-dir:{tiny / 'clip-vit'}", None), []
+    for training_set.int8_features in False, True:
+        caches = trunk_features(backbone, training_set, CPU), clip_patches(clip, 32, training_set, CPU)
+        (maps, tokens), (patches, _) = (unpack(cache.stack(range(len(cache)))) for cache in caches)
+        found.append([*maps, *patches, *[tokens] * tuned_blocks])
+    for exact, quick in zip(*found, strict=True):
+        assert torch.cosine_similarity(exact.flatten(1), quick.flatten(1)).min() > 0.98
+    assert not any(torch.equal(found[0][place], found[1][place]) for place in (0, len(maps)))
 
 
 def test_the_cache_follows_the_frozen_weights_alone(tiny, training_set):

@@ -43,7 +43,7 @@ def test_each_word_gets_its_own_pseudo_label(launch, scenes, experiment):
 
 
 def test_the_parameters_include_the_clip_that_reads_the_words(launch, tiny):
-    results = launch("rgb_fast", "trainer.max_epochs=1")
+    results = launch("rgb_fast", "trainer.max_epochs=1", "network.int8_features=true")
     networks = load_model(RUN / "model.safetensors"), load_clip(f"local-dir:{tiny / 'clip-vit'}", None)
     assert results["parameters"] == sum(weight.numel() for network in networks for weight in network.parameters())
 

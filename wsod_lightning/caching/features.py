@@ -1,6 +1,7 @@
 """A frozen network's features of a set of images, computed once."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from wsod_lightning.caching.arrays import CachedArrays
 from wsod_lightning.caching.image_set import ImageSet, unit_range
 from wsod_lightning.caching.packing import pack
+from wsod_lightning.caching.quantised import Quantised
 from wsod_lightning.digests import code_digest
 from wsod_lightning.networks.backbones import Backbone
 from wsod_lightning.networks.clip import patch_features
@@ -43,14 +45,18 @@ def cached_features(
     device: torch.device,
 ) -> CachedArrays:
     """`compute` runs the frozen part of `network` on photos in [0, 1]. `unpack` opens a stack of the entries."""
+    if int8 := images.int8_features and device.type == "cpu":
+        compute = Quantised(compute, network, by_token=isinstance(network, CLIP))
+        settings = [settings, code_digest(Quantised.__module__)]
 
     def encode(indices: list[int]) -> np.ndarray:
-        with torch.no_grad(), autocast(device):
+        with torch.no_grad(), torch.autocast("cpu", enabled=False) if int8 else autocast(device):
             return pack(compute(unit_range(images.batch(indices).inputs.photo.to(device))))
 
     frozen = {name: value for name, value in network.state_dict(keep_vars=True).items() if not value.requires_grad}
     settings = [settings, weights_digest(frozen), code_digest(pack.__module__)]
     arrays = CachedArrays.under(images.cache_dir, kind, settings, images.photo_keys)
-    with cast_once(network.to(device), device):
+    network.to(device)
+    with nullcontext() if int8 else cast_once(network, device):
         arrays.fill_batches(encode, f"Caching {kind}", device)
     return arrays

@@ -101,6 +101,7 @@ def _training_set(settings: WeakSupervision, files: Datasets) -> TrainingSet:
     data, rows = settings.data, [(each, word) for each in files.training for word in files.categories[each.name]]
     samples, words = zip(*rows, strict=True)
     images = TrainingSet(samples, words, data.size, cache_folder(settings.cache_dir))
+    images.int8_features = settings.network.int8_features
     for index, (sample, word) in enumerate(rows):
         if (key := (sample.name, word)) in files.corrections.masks:
             images.correct(index, files.corrections.read(key, (data.size, data.size), data.object_values or ()))

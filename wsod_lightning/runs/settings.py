@@ -116,6 +116,7 @@ class Network(Section):
     freeze_backbone: bool
     tuned_blocks: NonNegativeInt
     keep_csel: bool
+    int8_features: bool
     compile: bool | None
 
     def __post_init__(self) -> None:
