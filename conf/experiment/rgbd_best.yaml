@@ -11,6 +11,6 @@ network:
 decoder:
   dropout: 0  # as in the model, whose batch statistics stay
 pseudo_labels:
-  fresh_share: 0.5
+  fresh_share: 0.8
 optimizer:
   lr: ${adapting:1e-3,4e-3}

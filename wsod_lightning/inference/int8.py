@@ -61,15 +61,19 @@ def _linear(source: str, weight: np.ndarray, out: str) -> tuple[list[onnx.NodePr
 
 def _linear_by_token(source: str, weight: np.ndarray, out: str) -> tuple[list[onnx.NodeProto], list[onnx.TensorProto]]:
     axes, sizes, peaks, even, product = (f"{out}/{name}" for name in ("axes", "sizes", "peaks", "even", "product"))
-    layer, tensors = _linear(even, weight, product)
+    # A channel whose values are large has small weights. Meeting halfway spares the other channels' precision.
+    gains, balanced = np.square(weight).mean(1).clip(1e-20) ** 0.25, f"{out}/balanced"
+    layer, tensors = _linear(even, weight / gains[:, None], product)
     nodes = [
-        helper.make_node("Abs", [source], [sizes]),
+        helper.make_node("Mul", [source, f"{out}/gains"], [balanced]),
+        helper.make_node("Abs", [balanced], [sizes]),
         helper.make_node("ReduceMax", [sizes, axes], [peaks]),
-        helper.make_node("Div", [source, peaks], [even]),
+        helper.make_node("Div", [balanced, peaks], [even]),
         *layer,
         helper.make_node("Mul", [product, peaks], [out]),
     ]
-    return nodes, [*tensors, numpy_helper.from_array(np.array([-1], np.int64), axes)]
+    constants = {axes: np.array([-1], np.int64), f"{out}/gains": gains}
+    return nodes, [*tensors, *(numpy_helper.from_array(array, name) for name, array in constants.items())]
 
 
 def _folded(model: onnx.ModelProto) -> onnx.ModelProto:

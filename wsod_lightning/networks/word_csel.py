@@ -18,7 +18,7 @@ CONTEXT = "a photo of a"  # where the learned prompt starts
 CLIP_BLOCKS = 4  # whose values `patch_features` adds up, at prediction
 _SYNONYM = 0.5  # the cosine from which a rival says the same as the word, and so is none
 _SMOOTHING = 0.15  # the temperature at which CLIP's reading is averaged over the patches that DINOv2 finds alike
-_SCALE = 40  # from cosines to log odds
+_SCALE, _PREDICTING_SCALE = 40, 52  # from cosines to log odds: of the small patches in training, and of the finer ones
 _PRESENT, _DECISIVE = -4.0, 50  # the log odds from which a word counts as present, and the slope there
 _TRUST = 0.5  # in what pasted scenes have taught. In real ones, neighbours are harder to tell apart
 _TRANSLATED = 0.4  # the share of the translated tokens in the last reading
@@ -139,7 +139,8 @@ class WordCsel(nn.Module):
         tokens = F.normalize(encoding.tokens.float(), dim=1)
         likeness = tokens.flatten(2).mT @ tokens.flatten(2)
         blend = (likeness / _SMOOTHING).softmax(1)
-        odds = self._odds(patches.float(), tokens, words, blend)
+        predicting = not (given or self.training)
+        odds = self._odds(patches.float(), tokens, words, blend, _PREDICTING_SCALE if predicting else _SCALE)
         matching = self.matching_head(torch.cat([odds / 4, odds.sigmoid()], 2).flatten(0, 1)).view(odds[:, :, 0].shape)
 
         below = odds - _peak(odds)
@@ -150,7 +151,7 @@ class WordCsel(nn.Module):
         for growth in self.growths:
             state, correction = growth(state, logits.sigmoid(), likeness, blend)
             logits = first + (1 if self.training else _TRUST) * correction
-        if not (given or self.training):
+        if predicting:
             logits = outlined(logits[:, :, 0], encoding.logits.float())[:, :, None]
             logits = torch.minimum(logits, _DECISIVE * (_peak(odds[:, :, -1:]) - _PRESENT))
         return CselOutput(_peak(matching).flatten(1), matching, logits[:, :, 0])
@@ -160,7 +161,7 @@ class WordCsel(nn.Module):
         translated = self.translation(F.normalize(resized(tokens, patches.shape[-2:], antialias=True), dim=1))
         return (translated - F.normalize(patches, dim=1)).square().sum(1).mean()
 
-    def _odds(self, patches: Tensor, tokens: Tensor, words: Tensor, blend: Tensor) -> Tensor:
+    def _odds(self, patches: Tensor, tokens: Tensor, words: Tensor, blend: Tensor, scale: float) -> Tensor:
         """Eq. 6 and 8: [B, K, readings, h, w], the log odds of each word against its rivals."""
         flat, centre, grid = F.normalize(patches.flatten(2), dim=1), self.rivals.mean(0), tokens.shape[-2:]
         with torch.no_grad():  # or it would fit the training words, and forget CLIP's others
@@ -170,7 +171,7 @@ class WordCsel(nn.Module):
             return F.normalize(texts - centre, dim=-1)
 
         def readings(texts: Tensor) -> Tensor:
-            texts = _SCALE * centred(texts)
+            texts = scale * centred(texts)
             seen = resized((texts @ flat).unflatten(2, patches.shape[-2:]), grid).flatten(2)
             averaged = seen @ blend
             return torch.cat([seen, averaged, averaged + _TRANSLATED * (texts @ translated - averaged)], 2)
