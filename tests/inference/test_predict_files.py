@@ -218,6 +218,7 @@ def test_each_photo_is_decoded_once_and_few_are_held(rgb_model, monkeypatch, bud
 
 
 def test_an_rgb_model_refuses_depth(rgb_model, capsys):
+    Path("maps").mkdir()
     assert predict(rgb_model, save(Path("photos/a.png"), PHOTO), "--depth", "maps") == 1
     assert "Leave out --depth" in capsys.readouterr().err
 
