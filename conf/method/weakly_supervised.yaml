@@ -32,7 +32,7 @@ network:
   fusion: random
   freeze_backbone: false  # frozen, and without Eq. 1, it is a trunk whose features are computed once and cached
   tuned_blocks: 0  # the last blocks of a frozen DINOv2 that learn all the same
-  int8_features: false  # on a CPU, the training photos' cached features are computed in int8, which is faster
+  int8_features: false  # on a CPU, DINOv2 and CLIP fill the training photos' cache in int8, which is faster
   keep_csel: false  # with init and words=none: the model's CSEL comes along, and does not learn
   compile: null  # torch.compile. null: in a long run on CUDA that trains the backbone
 

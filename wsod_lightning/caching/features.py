@@ -16,6 +16,7 @@ from wsod_lightning.digests import code_digest
 from wsod_lightning.networks.backbones import Backbone
 from wsod_lightning.networks.clip import patch_features
 from wsod_lightning.networks.devices import autocast, cast_once
+from wsod_lightning.networks.dino import DinoBackbone
 from wsod_lightning.networks.layers import Normalise
 from wsod_lightning.networks.stages import Features
 from wsod_lightning.networks.weights import weights_digest
@@ -45,7 +46,7 @@ def cached_features(
     device: torch.device,
 ) -> CachedArrays:
     """`compute` runs the frozen part of `network` on photos in [0, 1]. `unpack` opens a stack of the entries."""
-    if int8 := images.int8_features and device.type == "cpu":
+    if int8 := images.int8_features and device.type == "cpu" and isinstance(network, CLIP | DinoBackbone):
         compute = Quantised(compute, network, by_token=isinstance(network, CLIP))
         settings = [settings, code_digest(Quantised.__module__)]
 

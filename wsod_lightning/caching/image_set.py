@@ -71,7 +71,7 @@ class Batch(NamedTuple):
 class ImageSet:
     """Building one reads each file that the cache has not seen, so that an unreadable one stops the run early."""
 
-    int8_features = False  # whether a CPU computes the frozen networks' features of these images in int8
+    int8_features = False  # whether a CPU computes DINOv2's and CLIP's features of these images in int8
 
     def __init__(self, samples: Sequence[Sample], size: int, cache_dir: Path) -> None:
         self.samples, self.size, self.cache_dir = list(samples), size, cache_dir
