@@ -102,6 +102,7 @@ def test_maps_that_share_a_photo_keep_the_best_and_claim_nothing_twice(alphas):
     logits = np.random.default_rng(0).normal(0, 5, alphas.shape)
     shared = np.stack(exclusive(list(alphas), logits))
     assert (shared <= alphas).all() and np.sort(shared.astype(int), 0)[-2:].sum(0).max() <= 255
+    assert (shared.max(0) == alphas.max(0))[(alphas >= 128).sum(0) < 2].all()
     best = np.where(alphas >= 128, logits, -np.inf).argmax(0)
     assert np.array_equal(shared >= 128, (alphas >= 128) & (best == np.arange(3)[:, None, None]))
     assert np.array_equal(exclusive(list(alphas[::-1]), logits[::-1]), shared[::-1])

@@ -74,7 +74,11 @@ def _contents(table: Path) -> set[tuple[str, str]]:
 
 def read_labels(table: str | Path, names: Sequence[str]) -> dict[str, tuple[str, ...]]:
     """The words of each of `names`: sorted, in lower case, with single spaces. Rows for other images are ignored."""
-    categories, faults, _ = match_labels(Path(table), names)
+    return _settled(table, match_labels(Path(table), names))
+
+
+def _settled(table: str | Path, matched: Matched) -> dict[str, tuple[str, ...]]:
+    categories, faults, _ = matched
     if faults:
         raise WsodError("\n".join(f"{table} has {what}: {first_few(cases)}. {fix}." for what, cases, fix in faults))
     return categories
@@ -83,9 +87,10 @@ def read_labels(table: str | Path, names: Sequence[str]) -> dict[str, tuple[str,
 def labels_of_files(table: Path, photos: Mapping[str, Path]) -> dict[str, tuple[str, ...]]:
     """The same for photos that may lie deeper than the table's image folder. The row with most of a path counts."""
     longer = {name: [tail for tail in _longer_names(name, path) if tail not in photos] for name, path in photos.items()}
-    found = match_labels(table, [*photos, *(tail for tails in longer.values() for tail in tails)]).categories
+    rows = list(_rows(table))
+    found = _matched(rows, [*photos, *(tail for tails in longer.values() for tail in tails)]).categories
     deeper = {name: found[tail] for name, tails in longer.items() for tail in tails if tail in found}
-    words = deeper | read_labels(table, [name for name in photos if name not in deeper])
+    words = deeper | _settled(table, _matched(rows, [name for name in photos if name not in deeper]))
     return {name: words[name] for name in photos}
 
 
@@ -97,10 +102,14 @@ def _longer_names(name: str, path: Path) -> list[str]:
 
 def match_labels(table: Path, names: Sequence[str]) -> Matched:
     """Raises only if the file is no table at all."""
+    return _matched(_rows(table), names)
+
+
+def _matched(table_rows: Iterable[_Row], names: Sequence[str]) -> Matched:
     images_called = _matcher(names)
     found: dict[str, list[_Row]] = {name: [] for name in names}
     vague, overlong, unused = [], [], []
-    for row in _rows(table):
+    for row in table_rows:
         matches = images_called(row.image)
         if row.overlong:
             overlong.append(f"line {row.line}")
