@@ -38,6 +38,9 @@ class Colours:
     def __init__(self):
         self.seen, self.patience = 0, None
 
+    def expect(self, words):
+        pass
+
     def word_logits(self, inputs, words):
         if self.seen == self.patience:
             raise KeyboardInterrupt

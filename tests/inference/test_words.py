@@ -15,6 +15,7 @@ from tests.inference.commands import contents, files, predict, read
 from tests.inference.toys import overlap, save, scene, word_network
 from wsod_lightning import Predictor
 from wsod_lightning.cli import main
+from wsod_lightning.data.images import write_png
 from wsod_lightning.errors import WsodError
 from wsod_lightning.inference import predictor as predictor_module
 from wsod_lightning.inference.model_file import save_model
@@ -34,6 +35,9 @@ class Colours:
 
     size, uses_depth, hears_words, batch_size, refiner = 64, False, True, 2, SHIPPED.read_bytes()
     encoded = 0
+
+    def expect(self, words):
+        pass
 
     def word_logits(self, inputs, words):
         self.encoded += len(inputs)
@@ -204,3 +208,14 @@ def test_an_export_with_words_needs_nothing_else(word_model, words, refine):
     assert np.abs(np.stack(list(exported.maps(photo, words[::-1]).values()))[::-1] - expected).mean() < 0.002
     with pytest.raises(WsodError, match="hears only .*cat. Export it with --prompt 'horse'"):
         exported(photo, prompt="horse")
+
+
+@pytest.mark.parametrize("command", [["predict", "model.onnx"], ["annotate", "--model", "model.onnx"]])
+def test_a_word_that_an_export_lacks_stops_the_command_before_any_photo(word_model, command, capsys):
+    assert main(["export", str(word_model), "--out", "model.onnx", "--prompt=cat"]) == 0
+    words = ["cat"] * 40 + ["horse"]
+    for number in range(len(words)):
+        write_png(Path(f"many/{number:02}.png"), scene(84, 84)[0])
+    Path("many.csv").write_text("image,category\n" + "".join(f"{at:02},{word}\n" for at, word in enumerate(words)))
+    assert main([*command, "many", "--labels", "many.csv", "--out", "out"]) == 1
+    assert "--prompt 'horse'" in capsys.readouterr().err and not Path("out").exists()

@@ -30,6 +30,10 @@ class GraphRuntime:
             raise WsodError(f"{self.network.name} gives no patch features. Use its .safetensors file.")
         return encoding["tokens"][0]
 
+    def expect(self, words: Sequence[str]) -> None:
+        assert self.hearing is not None
+        self.hearing(words)
+
     def word_logits(self, inputs: np.ndarray, words: Sequence[Sequence[str]]) -> list[np.ndarray]:
         assert self.hearing is not None
         # In this thread, where an interrupt can stop a first word's download.

@@ -37,6 +37,9 @@ class Runtime(Protocol):
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """Logits [batch, h, w]."""
 
+    def expect(self, words: Sequence[str]) -> None:
+        """Get ready for these words. It raises if one of them cannot be heard."""
+
     def word_logits(self, inputs: np.ndarray, words: Sequence[Sequence[str]]) -> list[np.ndarray]:
         """[K, h, w] for the K words of each image."""
 
@@ -136,7 +139,7 @@ class Predictor:
         return Shot(photo, view, network_input(view, distances, self.runtime.size), distances)
 
     def hear(self, words: Iterable[str]) -> list[str]:
-        """Each once, in its one spelling."""
+        """Each once, in its one spelling. Call it with all of a job's words, so that none fails halfway."""
         if not self.hears_words:
             raise WsodError(
                 "This model cannot hear a word: it holds no CSEL. Leave the words out, use the ready model, or train "
@@ -144,6 +147,7 @@ class Predictor:
             )
         if isinstance(words, str) or not (heard := list(dict.fromkeys(map(one_word, words)))):
             raise WsodError(f"{words!r} is no list of words. Give one, such as ['dog', 'cat'].")
+        self.runtime.expect(heard)
         return heard
 
     def logits(self, prepared: Sequence[np.ndarray]) -> np.ndarray:

@@ -50,6 +50,9 @@ class TorchRuntime:
             raise WsodError(f"{self.path} gives no patch features. Use a model of a weakly supervised recipe.")
         return self.network.encode(Inputs.from_channels(self._pixels(pixels[None]))).tokens[0].cpu().numpy()
 
+    def expect(self, words: Sequence[str]) -> None:
+        self.vectors(words)
+
     @torch.inference_mode()
     def word_logits(self, inputs: np.ndarray, words: Sequence[Sequence[str]]) -> list[np.ndarray]:
         from wsod_lightning.networks.clip import patch_features
