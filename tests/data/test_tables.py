@@ -87,6 +87,7 @@ def test_names_keep_the_spelling_of_the_files(table):
         ("image,category\nx/1,cat, tabby\ny/1,dog\n", "more cells than its header has: line 2"),
         ('image,category\ny/1,dog\nx/1,"cat\nz/1,owl\n', "'cat' runs on.*quotes"),
         ("image,category,Category\nx/1,cat,dog\ny/1,cat,dog\n", "more than one 'category' column"),
+        ("image,category\nx/1,cat\ny/1,do\x07g\n", "not text in a category: line 3"),
         ("x/1,cat\ny/1,dog\n", "no header row"),
         ("", "no header row"),
     ],

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from wsod_lightning.data.files import first_few
 from wsod_lightning.data.formats import IMAGE_SUFFIXES, OTHER_PICTURE_SUFFIXES
-from wsod_lightning.data.words import fold
+from wsod_lightning.data.words import fold, is_text
 from wsod_lightning.errors import WsodError
 from wsod_lightning.outputs import replacing
 
@@ -126,7 +126,9 @@ def _matched(table_rows: Iterable[_Row], names: Sequence[str]) -> Matched:
         for name, rows in found.items()
         if any(row.words != rows[0].words for row in rows) and not _spelled_alike(row.image for row in rows)
     ]
+    garbled = [f"line {row.line}" for rows in found.values() for row in rows if not all(map(is_text, row.words))]
     faults = [
+        ("a character that is not text in a category", garbled, "Type that category again"),
         ("more cells than its header has", overlong, "Put quotes around a cell that holds the separator"),
         ("rows that fit several images", vague, "Write each image's exact path below the image folder"),
         ("different labels for one image under different names", conflicts, "Write its exact path in each row"),

@@ -16,13 +16,17 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).lower().replace("\0", " ").split())
 
 
+def is_text(word: str) -> bool:
+    return not any(unicodedata.category(letter) in ("Cc", "Cs") for letter in word)
+
+
 def one_word(text: str) -> str:
     """Folded. It may be a phrase, such as "teddy bear"."""
     if not isinstance(text, str) or not (word := fold(text)):
         raise WsodError(f"{text!r} is no word. Name a kind of object, such as 'dog'.")
     if ";" in word:
         raise WsodError(f"{text!r} holds a ';', which in a label table parts several words. Give each by itself.")
-    if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in word):
+    if not is_text(word):
         raise WsodError(f"{text!r} holds a character that is not text. Type it again.")
     return word
 
