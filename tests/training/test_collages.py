@@ -52,6 +52,17 @@ def test_a_products_label_covers_it_with_its_lettering(collages, monkeypatch):
         assert collage[0, collage[3] == 1].max() < 2 and collage[0, collage[3] == 0].min() > 50
 
 
+def test_a_close_ups_object_fills_most_of_it_and_keeps_its_label(collages):
+    made = torch.cat([collages.close_up() for _ in range(20)])
+    assert made[:, 3].mean((1, 2)).min() > 0.45
+    torch.testing.assert_close(made[:, 0], made[:, 3])
+
+
+def test_a_close_up_of_a_photo_without_an_object_teaches_none(collages):
+    collages.images.pseudo_labels.zero_()
+    assert collages.close_up()[:, 3].max() == 0
+
+
 def test_empty_photos_show_no_object_and_teach_an_empty_map(collages):
     assert collages.empty().max() == 0
     label = collages.landscape()[:, 3:]

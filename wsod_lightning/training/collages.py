@@ -1,4 +1,4 @@
-"""Photos that a collection of objects lacks: a small object in a scene, one on another, a shop's photo, and none."""
+"""Photos that a collection lacks: a small object in a scene, one on another, a shop's photo, a close-up, and none."""
 
 import math
 from collections import deque
@@ -51,8 +51,8 @@ class Collages:
         shares: Mapping[str, float],
         repeats: int,
     ) -> None:
-        makers = self.distant, self.shrunk, self.perched, self.bystander, self.product, self.empty, self.landscape
-        kinds = {each.__name__: each for each in makers}
+        pasted = self.distant, self.shrunk, self.perched, self.bystander, self.product
+        kinds = {each.__name__: each for each in (*pasted, self.close_up, self.empty, self.landscape)}
         if unknown := set(shares) - set(kinds):
             raise WsodError(f"There is no collage called {min(unknown)}. Choose among {', '.join(kinds)}.")
         self.kinds, self.weights = [kinds[name] for name in shares], torch.tensor([*map(float, shares.values())])
@@ -129,6 +129,20 @@ class Collages:
             layers = torch.cat([surface, outline], 1)
         scene = self.empty()[:, :3] if uniform(0, 1) < 0.15 else drawing.studio(size)
         return _over(scene * (1 - drawing.shadow(layers[:, 3:4])), layers)
+
+    def close_up(self) -> Tensor:
+        """A photo cropped to its object, which the frame may cut. The others would make so large a one a scene."""
+        row = max(self._draw(self.rows, 2), key=lambda row: self._cells(row).sum())
+        layers, shown = self._layers(row)[:, :4], self.images.union(row) > 127
+        if not shown.any():
+            return layers
+        for axis, line in enumerate([shown.any(1), shown.any(0)], 2):
+            first, last = line.nonzero()[[0, -1], 0].tolist()
+            cut = 0.35 if axis == 2 else 0.1  # a portrait ends at the chest
+            start = max(0, round(first - (last - first) * uniform(-0.1, 0.2)))
+            stop = min(len(line), round(last + (last - first) * uniform(-cut, 0.2)) + 1)
+            layers = layers.narrow(axis, start, stop - start)
+        return resized(layers.flip(3) if uniform(0, 1) < 0.5 else layers, shown.shape)
 
     def empty(self) -> Tensor:
         """The largest square of some photo's background."""
