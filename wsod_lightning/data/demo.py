@@ -38,7 +38,7 @@ def _draw_scene(rng: Generator, category: str, size: int) -> tuple[np.ndarray, n
     short = round(size * rng.uniform(0.7, 0.95))
     height, width = (short, size) if rng.random() < 0.7 else (size, short)
     horizon = height * rng.uniform(0.25, 0.5)
-    canvas = _backdrop(rng, height, width, horizon)
+    canvas = backdrop(rng, height, width, horizon)
     ground = canvas.metres[:, 0].copy()
 
     # Clutter stands further up the picture than the object does, so it is farther, and is painted first.
@@ -69,7 +69,7 @@ def _stand(rng: Generator, parts: list[Shape], column: float, row: float, radius
     return [part._replace(outline=part.outline @ matrix + (column, row - lowest)) for part in parts]
 
 
-def _backdrop(rng: Generator, height: int, width: int, horizon: float) -> Canvas:
+def backdrop(rng: Generator, height: int, width: int, horizon: float) -> Canvas:
     rows, columns = np.indices((height, width), np.float32)
     farthest = rng.uniform(6, 9)
     metres = NEAREST_GROUND / np.maximum((rows - horizon) / (height - horizon), NEAREST_GROUND / farthest)
