@@ -183,6 +183,13 @@ def test_only_what_has_changed_is_drawn_again_and_nothing_stale_stays(ready):
     assert (annotate(), ready.seen) == (0, 6 + 3 + 3)
 
 
+def test_another_format_of_a_finished_dataset_needs_no_clip(ready, monkeypatch):
+    assert annotate() == 0
+    monkeypatch.delattr(Colours, "expect")
+    assert annotate("--format", "yolo") == 0
+    assert_holds({"a": {"red": RED, "green": GREEN}, "b": {"red": RED}}, ["yolo"])
+
+
 def test_a_copied_dataset_and_its_moved_photos_need_no_new_masks(ready):
     annotate(out="first")
     shutil.copytree("first", "dataset", copy_function=shutil.copy)

@@ -218,4 +218,4 @@ def test_a_word_that_an_export_lacks_stops_the_command_before_any_photo(word_mod
         write_png(Path(f"many/{number:02}.png"), scene(84, 84)[0])
     Path("many.csv").write_text("image,category\n" + "".join(f"{at:02},{word}\n" for at, word in enumerate(words)))
     assert main([*command, "many", "--labels", "many.csv", "--out", "out"]) == 1
-    assert "--prompt 'horse'" in capsys.readouterr().err and not Path("out").exists()
+    assert "--prompt 'horse'" in capsys.readouterr().err and not list(Path("out").rglob("*.png"))

@@ -55,8 +55,6 @@ def annotate(predictor: Predictor, request: Request) -> Outcome:
     inputs = [path for path in (request.source, maps, request.labels) if path]
     _refuse_overlap(out, parts, inputs, [*request.photos.values(), *depths.values()])
     _refuse_other_photos(request, earlier)
-    if predictor.hears_words:
-        predictor.hear(word for own in words.values() for word in own)
 
     with open_ledger(out, request.overwrite) as ledger:
         ledger.refuse_foreign(part for part in parts if not part.endswith("/"))

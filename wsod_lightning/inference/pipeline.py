@@ -31,6 +31,8 @@ def predict_each(
     batch_size: int | None = None,
 ) -> dict[int, str]:
     """`write` gets each task's number, shot and logits [K, h, w], in a thread. Returns why any could not be read."""
+    if words := [word for task in tasks for word in task.words]:
+        predictor.hear(words)  # so that none fails halfway
     problems: dict[int, str] = {}
     shots: dict[int, Shot] = {}
     reads: dict[int, Future[bool]] = {}

@@ -46,8 +46,6 @@ def predict_files(
     jobs = [job for job in planned if not (skip_existing and os.path.isfile(job.output))]  # noqa: PTH113 (never raises)
     if not overwrite:
         refuse_foreign((job.output for job in jobs), is_unchanged_output)
-    if words := [word for job in jobs for word in job.words]:
-        predictor.hear(words)
     remove_drafts({job.output.parent for job in planned})
     empty: list[Path] = []
     problems = run_jobs(predictor, jobs, style, batch_size, empty.append)

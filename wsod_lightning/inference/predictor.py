@@ -139,7 +139,7 @@ class Predictor:
         return Shot(photo, view, network_input(view, distances, self.runtime.size), distances)
 
     def hear(self, words: Iterable[str]) -> list[str]:
-        """Each once, in its one spelling. Call it with all of a job's words, so that none fails halfway."""
+        """Each once, in its one spelling."""
         if not self.hears_words:
             raise WsodError(
                 "This model cannot hear a word: it holds no CSEL. Leave the words out, use the ready model, or train "
