@@ -53,14 +53,18 @@ def test_a_products_label_covers_it_with_its_lettering(collages, monkeypatch):
 
 
 def test_a_close_ups_object_fills_most_of_it_and_keeps_its_label(collages):
+    labels, (photo, _) = collages.images.pseudo_labels, collages.images.pixels(0)
+    labels[:], photo[:] = 0, 0
+    labels[:, 4:18, 24:52], photo[4:18, 24:52] = 255, 255
     made = torch.cat([collages.close_up() for _ in range(20)])
     assert made[:, 3].mean((1, 2)).min() > 0.45
     torch.testing.assert_close(made[:, 0], made[:, 3])
 
 
-def test_a_close_up_of_a_photo_without_an_object_teaches_none(collages):
-    collages.images.pseudo_labels.zero_()
-    assert collages.close_up()[:, 3].max() == 0
+@pytest.mark.parametrize("side", [0, 2])
+def test_a_speck_is_not_enlarged_to_a_close_up(collages, side):
+    collages.images.pseudo_labels.zero_()[:, 9 : 9 + side, 9 : 9 + side] = 255
+    assert collages.close_up()[:, 3].sum() == side**2
 
 
 def test_empty_photos_show_no_object_and_teach_an_empty_map(collages):

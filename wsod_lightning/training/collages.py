@@ -20,6 +20,7 @@ from wsod_lightning.training.drawing import uniform
 
 _TRIES = 40  # photos that are looked at for a part of a collage, before the most fitting is taken
 _CELLS = 44  # along each side, at which labels are searched
+_LEAST_CLOSE_UP = 0.01  # of its photo. A smaller object would be enlarged to a blur
 _KEPT = 128  # collages that may be shown again
 
 
@@ -134,7 +135,7 @@ class Collages:
         """A photo cropped to its object, which the frame may cut. The others would make so large a one a scene."""
         row = max(self._draw(self.rows, 2), key=lambda row: self._cells(row).sum())
         layers, shown = self._layers(row)[:, :4], self.images.union(row) > 127
-        if not shown.any():
+        if shown.sum() < _LEAST_CLOSE_UP * shown.numel():
             return layers
         for axis, line in enumerate([shown.any(1), shown.any(0)], 2):
             first, last = line.nonzero()[[0, -1], 0].tolist()
