@@ -52,6 +52,32 @@ def test_the_fusion_starts_as_the_identity():
     torch.testing.assert_close(DepthFusion([8, 4], 0)(maps, torch.rand(2, 1, 70, 70))[0], maps)
 
 
+def trained_fusion():
+    torch.manual_seed(0)
+    fusion = DepthFusion([8, 4], 0).eval()
+    torch.nn.init.normal_(fusion.inlet.weight)
+    return fusion, [torch.randn(1, 8, 4, 4), torch.rand(1, 4, 4, 4)]
+
+
+def test_the_fusion_matches_a_plain_loop():
+    (fusion, maps), cells = trained_fusion(), 0.2 * torch.rand(4, 4)
+    depth = 4 * cells.repeat_interleave(11, 0).repeat_interleave(11, 1)[None, None]
+    found, look = fusion(maps, depth).maps[0][0], fusion.look(maps[0])[0]
+    for row, column in product(range(4), repeat=2):
+        near = torch.tensor(
+            [[-((row - y) ** 2 + (column - x) ** 2) / 0.8**2 for x in range(4)] for y in range(4)]
+        ).exp()
+        level = near * (-((cells - cells[row, column]) / 0.05).square()).exp()
+        lead = (look * (level / level.sum() - near / near.sum())).sum((1, 2))
+        expected = maps[0][0, :, row, column] + fusion.inlet.weight[..., 0, 0] @ lead
+        torch.testing.assert_close(found[:, row, column], expected, atol=1e-4, rtol=0)
+
+
+def test_flat_depth_leaves_a_trained_fusions_maps_alone():
+    fusion, maps = trained_fusion()
+    torch.testing.assert_close(fusion(maps, torch.full_like(BOX, 0.7)).maps, maps)
+
+
 def answer(depth, logits, blank):
     fused = DepthFusion([8, 4], 0)([torch.rand(1, 8, 5, 5), torch.zeros(1, 4, 5, 5)], 4 * depth)
     return or_relief(logits, fused, blank)

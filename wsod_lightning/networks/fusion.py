@@ -11,6 +11,7 @@ from wsod_lightning.networks.layers import conv_block, resized
 from wsod_lightning.networks.relief import relief, to_cells
 from wsod_lightning.networks.sharp import local_contrast
 
+_NEAR, _SAME_DEPTH = 0.2, 0.05  # of the photo's side, and of the depth's range
 _BLANK = 0.8  # how alike DINOv2's tokens are, from which a photo shows nothing. Those of NLPR-val reach 0.75
 _RAISED, _DISTINCT = 0.15, 0.35  # above the mean relief: an object's outline, and a peak that noise does not reach
 
@@ -22,17 +23,16 @@ class Fused(NamedTuple):
 
 
 class DepthFusion(nn.Module):
-    """Corrects one of the backbone's maps by what depth shows there. It starts as the identity.
+    """Corrects each place of one of the backbone's maps by its neighbours at the same depth. It starts as the identity.
 
-    Relief is read together with that map, since it alone does not tell a vase from its pedestal.
+    Depth only says what belongs together. A fusion that reads relief learns the first labels' trust in it, mistakes
+    and all, and does worse than none.
     """
 
     def __init__(self, channels: Sequence[int], place: int, width: int = 32) -> None:
         super().__init__()
         self.place = place
-        self.shape = nn.Sequential(conv_block(2, width // 2), conv_block(width // 2, width, stride=2))
         self.look = conv_block(channels[place], width, 1)
-        self.joint = conv_block(2 * width, width)
         self.inlet = nn.Conv2d(width, channels[place], 1, bias=False)
         nn.init.zeros_(self.inlet.weight)
 
@@ -40,10 +40,21 @@ class DepthFusion(nn.Module):
         maps, tokens = list(maps), maps[self.place]
         gaze = maps[-1].detach().flatten(2).softmax(2).mean(1, keepdim=True)  # of DINOv2, its attention
         height, direction = relief(depth / 4, gaze.unflatten(2, maps[-1].shape[-2:]))
-        depth = direction * (depth - depth.mean((2, 3), keepdim=True))
-        shape = resized(self.shape(torch.cat([height, to_cells(depth)], 1)), tokens.shape[-2:])
-        maps[self.place] = tokens + self.inlet(self.joint(torch.cat([shape, self.look(tokens)], 1)))
-        return Fused(maps, depth, height)
+        weights = _surface_weights(resized(to_cells(depth / 4), tokens.shape[-2:]))
+        maps[self.place] = tokens + self.inlet((self.look(tokens).flatten(2) @ weights).unflatten(2, tokens.shape[-2:]))
+        return Fused(maps, direction * (depth - depth.mean((2, 3), keepdim=True)), height)
+
+
+def _surface_weights(depth: Tensor) -> Tensor:
+    """[B, N, N]: the mean of a place's neighbours at its own depth, less that of all of them. 0 for flat depth."""
+
+    def gaps(values: Tensor, scale: float) -> Tensor:
+        values = values.flatten(-2).float() / scale
+        return (values[..., None] - values[..., None, :]).square()
+
+    lines = [torch.arange(side, device=depth.device) / side for side in depth.shape[-2:]]
+    apart = gaps(torch.stack(torch.meshgrid(lines, indexing="ij")), _NEAR).sum(0, keepdim=True)
+    return (-apart - gaps(depth[:, 0], _SAME_DEPTH)).softmax(1) - (-apart).softmax(1)
 
 
 def blankness(tokens: Tensor) -> Tensor:
