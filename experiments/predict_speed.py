@@ -14,6 +14,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from commands import WSOD, cost, repeated
 from runs import configure, print_table
 
@@ -23,6 +24,7 @@ from wsod_lightning.evaluation.scoring import score_folders
 from wsod_lightning.inference.predict_files import predict_files
 from wsod_lightning.inference.ready_models import ready_model
 
+TURNS = 3
 PAPER = "+experiment=rgb", "backbone.name=null"
 TINY = "+experiment=rgb_small", "backbone.name=test_resnet", "backbone.pretrained=false", "data.size=64"
 WORDS = "person", "bottle", "dining table", "cup", "bowl", "chair", "spoon", "sink", "knife", "tv"  # COCO's commonest
@@ -50,14 +52,19 @@ def network(model: Path, dataset: Path, count: int, work: Path) -> None:
     samples, truths = find_samples(dataset, depth=False), find_masks(dataset)
     photos = repeated((sample.image for sample in samples), count, work / "photos")
     masks = repeated((truths[sample.name] for sample in samples), count, work / "truths")
-    paper = milliseconds(Predictor.load(untrained(work / "paper.safetensors", *PAPER), "cpu"), photos, work / "paper")
-    rows = [["the paper's network", *map(round, paper), "1.0x", "-", "-"]]
-    for name, exact in ("--exact", True), ("default", False):
-        spent = milliseconds(Predictor.load(model, "cpu", refine=True, exact=exact), photos, work / name)
-        scores = score_folders(work / name, masks).metrics
-        figures = (f"{scores[metric]:.4f}" for metric in ("s_measure", "mae"))
-        rows.append([name, *map(round, spent), f"{paper[0] / spent[0]:.1f}x", *figures])
-    print_table(["", "ms a photo", "CPU ms", "speed", "S", "MAE"], rows)
+    predictors = {"paper": Predictor.load(untrained(work / "paper.safetensors", *PAPER), "cpu")}
+    predictors |= {
+        name: Predictor.load(model, "cpu", refine=True, exact=name == "exact") for name in ("exact", "default")
+    }
+    # In turns, since a shared processor's speed drifts within a minute.
+    turns = [[milliseconds(each, photos, work / name) for name, each in predictors.items()] for _ in range(TURNS)]
+    spent, rows = np.array(turns).swapaxes(0, 1), []
+    for name, own in zip(predictors, spent, strict=True):
+        speeds, scores = spent[0, :, 0] / own[:, 0], score_folders(work / name, masks).metrics
+        figures = (f"{scores[metric]:.4f}" if name != "paper" else "-" for metric in ("s_measure", "mae"))
+        each = ", ".join(f"{speed:.1f}" for speed in speeds)
+        rows.append([name, *map(round, np.median(own, 0)), f"{np.median(speeds):.1f}x", each, *figures])
+    print_table(["median", "ms a photo", "CPU ms", "speed", "in each turn", "S", "MAE"], rows)
 
 
 def words(model: Path, dataset: Path, count: int, work: Path) -> None:
