@@ -104,7 +104,7 @@ class Collages:
         """A small person or animal on a large thing, which is then no longer what one looks at."""
         if not (self.living and self.lifeless):
             return self.distant()
-        support = max(self._draw(self.lifeless, 3), key=lambda row: self._cells(row).sum())
+        support = self._largest(self.lifeless, 3)
         y, x = divmod(int((self._cells(support).flatten() + 1e-6).multinomial(1)), _CELLS)
         small = self._small(self.living, [0.7 * (2 * at / _CELLS - 1) for at in (x, y)])
         return _over(self._layers(support), small)
@@ -133,7 +133,7 @@ class Collages:
 
     def close_up(self) -> Tensor:
         """A photo cropped to its object, which the frame may cut. The others would make so large a one a scene."""
-        row = max(self._draw(self.rows, 2), key=lambda row: self._cells(row).sum())
+        row = self._largest(self.rows, 2)
         layers, shown = self._layers(row)[:, :4], self.images.union(row) > 127
         if shown.sum() < _LEAST_CLOSE_UP * shown.numel():
             return layers
@@ -160,6 +160,10 @@ class Collages:
 
     def landscape(self) -> Tensor:
         return F.pad(drawing.landscape(self.images.size), (0, 0, 0, 0, 0, 1))
+
+    def _largest(self, rows: Sequence[int], count: int) -> int:
+        """Of `count` rows drawn, the one with the largest object."""
+        return max(self._draw(rows, count), key=lambda row: self._cells(row).sum())
 
     def _small(self, rows: Sequence[int], centre: Sequence[float], least: float = 0) -> Tensor:
         return self._sized(rows, math.exp(uniform(math.log(0.006), math.log(0.08))), centre, least, 0.9)
